@@ -1,0 +1,60 @@
+"""An agent, and the shortest way to run one."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from longrein.blocking import SyncRun, block
+from longrein.engine.definition import Definition
+from longrein.run import Run
+from longrein.runtime import Runtime
+
+
+@dataclass(frozen=True, eq=False)
+class Agent(Definition):
+    """A model with instructions, tools and limits. It is configuration only and holds no state."""
+
+    async def run(
+        self,
+        goal: str,
+        *,
+        run_id: str | None = None,
+        conversation_id: str | None = None,
+        owner: str | None = None,
+        context: Any = None,
+        deps: Callable[[], object] | None = None,
+        database: str | os.PathLike[str] | None = None,
+    ) -> Run[str]:
+        """Work on the goal until the run ends or needs a person.
+
+        The same `run_id` again returns the finished run, or carries on an interrupted one.
+        """
+        async with Runtime(database, agents=[self], deps=deps) as runtime:
+            run = await runtime.start(
+                self, goal, run_id=run_id, conversation_id=conversation_id, owner=owner, context=context
+            )
+            return await run.wait()
+
+    def run_sync(
+        self,
+        goal: str,
+        *,
+        run_id: str | None = None,
+        conversation_id: str | None = None,
+        owner: str | None = None,
+        context: Any = None,
+        deps: Callable[[], object] | None = None,
+        database: str | os.PathLike[str] | None = None,
+    ) -> SyncRun[str]:
+        """`run`, for code that is not async. The methods of the run that it returns block too."""
+        running = self.run(
+            goal,
+            run_id=run_id,
+            conversation_id=conversation_id,
+            owner=owner,
+            context=context,
+            deps=deps,
+            database=database,
+        )
+        return SyncRun(block(running))

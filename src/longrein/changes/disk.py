@@ -1,0 +1,125 @@
+"""Looking at a folder without ever following a symlink out of it. Keys are relative POSIX paths."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+LINK = stat.S_IFLNK | 0o777
+LARGEST_FILE = 64 * 2**20
+
+Stamp = tuple[int, int, int, int]
+
+
+def stamp(info: os.stat_result) -> Stamp:
+    """Differs after any edit, also one that restores the size and the modification time."""
+    return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+
+
+def parents(key: str) -> list[str]:
+    """From the outermost inwards, without the root."""
+    parts = key.split("/")
+    return ["/".join(parts[:n]) for n in range(1, len(parts))]
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def is_git(key: str) -> bool:
+    return ".git" in key.lower().split("/")
+
+
+def look(root: Path, key: str) -> os.stat_result | None:
+    """What is at the key, reached through real folders only."""
+    try:
+        if all(stat.S_ISDIR(os.lstat(f"{root}/{parent}").st_mode) for parent in parents(key)):
+            return os.lstat(f"{root}/{key}")
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    return None
+
+
+def is_folder(info: os.stat_result | None) -> bool:
+    return info is not None and stat.S_ISDIR(info.st_mode)
+
+
+def is_content(info: os.stat_result) -> bool:
+    return stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)
+
+
+def mode_of(info: os.stat_result) -> int:
+    return LINK if stat.S_ISLNK(info.st_mode) else info.st_mode
+
+
+def content(path: Path, info: os.stat_result) -> bytes:
+    """A file's bytes, or a symlink's text."""
+    if stat.S_ISLNK(info.st_mode):
+        return os.fsencode(os.readlink(path))
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read()
+
+
+def create(path: Path, data: bytes, mode: int, *, sync: bool = False) -> None:
+    if stat.S_ISLNK(mode):
+        os.symlink(data, path)
+        return
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        if sync:
+            os.fsync(file.fileno())
+
+
+def outdate(path: Path, before: os.stat_result | None) -> None:
+    """Make an edit show to caches that compare only size and whole seconds, as Python's does."""
+    now = path.lstat()
+    if before and now.st_size == before.st_size and 0 <= int(before.st_mtime) - int(now.st_mtime) < 60:
+        os.utime(path, (now.st_atime, int(before.st_mtime) + 1), follow_symlinks=False)
+
+
+def walk(root: Path, enter: Callable[[str], bool], start: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Everything under a folder, each subfolder before its contents, which `enter` may decline."""
+    pending = [start]
+    while pending:
+        folder = pending.pop()
+        try:
+            with os.scandir(f"{root}/{folder}") as listing:
+                found = list(listing)
+        except OSError:
+            continue
+        prefix = f"{folder}/" if folder else ""
+        for item in found:
+            key, is_dir = prefix + item.name, item.is_dir(follow_symlinks=False)
+            yield key, item
+            if is_dir and enter(key):
+                pending.append(key)
+
+
+def remove(path: Path) -> None:
+    """Remove anything of our own, even folders that a command or the kernel left without rights."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if not stat.S_ISDIR(path.lstat().st_mode):
+            path.unlink()
+            return
+        path.chmod(0o700)
+        for _, item in walk(path, lambda key: True):
+            if item.is_dir(follow_symlinks=False):
+                os.chmod(item.path, 0o700)
+        shutil.rmtree(path)
+
+
+def make_room(root: Path, key: str) -> Path:
+    """In a folder of our own: make the key's parents real folders, and remove what is at the key."""
+    for parent in parents(key):
+        info = look(root, parent)
+        if not is_folder(info):
+            remove(root / parent)
+            (root / parent).mkdir()
+        elif info and info.st_mode & 0o700 != 0o700:
+            (root / parent).chmod(info.st_mode | 0o700)
+    remove(root / key)
+    return root / key

@@ -1,0 +1,71 @@
+"""What Longrein asks of git about a real folder. Everything works without git, apart from commits."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from longrein.core.errors import RefusedError
+from longrein.core.text import shorten
+
+
+def _git(root: Path, *arguments: str, feed: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
+    command = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", *arguments]
+    try:
+        return subprocess.run(command, cwd=root, env=environment, input=feed, capture_output=True, check=False)
+    except OSError as error:
+        return subprocess.CompletedProcess(command, 127, b"", f"git cannot be run ({error.strerror})".encode())
+
+
+def _ask(root: Path, *arguments: str) -> str:
+    """For questions that run none of the repository's code, so its owner does not matter."""
+    done = _git(root, "-c", "safe.directory=*", *arguments)
+    return os.fsdecode(done.stdout) if done.returncode == 0 else ""
+
+
+def tracked(root: Path) -> frozenset[str]:
+    return frozenset(filter(None, _ask(root, "ls-files", "-z").split("\0")))
+
+
+def folders(root: Path) -> tuple[Path, Path, Path] | None:
+    """The work tree's top, its git folder, and the git folder that it shares with other work trees."""
+    lines = _ask(root, "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir").splitlines()
+    if len(lines) != 3:
+        return None
+    top, own, common = ((root / line).resolve() for line in lines)
+    return top, own, common
+
+
+def global_excludes(root: Path) -> Path:
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    return Path(_ask(root, "config", "--path", "core.excludesFile").strip() or default)
+
+
+def check_can_commit(root: Path) -> None:
+    for arguments in ("rev-parse", "--show-toplevel"), ("var", "GIT_COMMITTER_IDENT"), ("var", "GIT_AUTHOR_IDENT"):
+        if (done := _git(root, *arguments)).returncode:
+            raise RefusedError(
+                f"Nothing was applied, because git cannot commit in {root}: {_said(done)}. "
+                "It needs a repository, user.name and user.email; or apply without a commit.",
+                code="no_commit",
+            )
+
+
+def commit(root: Path, keys: Sequence[str], message: str) -> str:
+    """Commit these files alone, whatever else is in the index. Returns the commit's id."""
+    known = tracked(root)
+    paths = b"\0".join(key.encode() for key in keys if key in known or os.path.lexists(root / key))
+    listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
+    for arguments in (("add", "--all", "--force"), ("commit", "--only", "--message", message)) if paths else ():
+        if (done := _git(root, *arguments, *listed, feed=paths)).returncode:
+            raise RefusedError(
+                f"The changes were applied, but git did not commit them: {_said(done)}. Commit them yourself.",
+                code="commit_failed",
+            )
+    return _ask(root, "rev-parse", "HEAD").strip()
+
+
+def _said(done: subprocess.CompletedProcess[bytes]) -> str:
+    lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
+    return shorten(lines[-1], 300) if lines else f"exit code {done.returncode}"

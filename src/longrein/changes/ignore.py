@@ -1,0 +1,110 @@
+"""Which files are ignored: git's rules, also outside a repository, plus well-known caches."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from longrein.changes import disk, git
+from longrein.core.textfile import decode
+
+DEPENDENCIES = frozenset({"node_modules", "site-packages", "__pycache__"})
+_CACHES = (
+    *DEPENDENCIES, "*.pyc", "*.egg-info/", ".venv", ".tox/", ".nox/", ".pytest_cache/", ".mypy_cache/",
+    ".ruff_cache/", ".hypothesis/", ".coverage", ".DS_Store",
+)  # fmt: skip
+
+
+def _spec(data: bytes | None) -> GitIgnoreSpec | None:
+    file = decode(data) if data else None
+    lines = []
+    for line in file.text.split("\n") if file else ():
+        with suppress(ValueError):  # git skips a pattern that it cannot read
+            GitIgnoreSpec.from_lines([line])
+            lines.append(line)
+    return GitIgnoreSpec.from_lines(lines) if lines else None
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+class Repository:
+    """What git knows of the real folder: its tracked files, and the rules from outside it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.folders = git.folders(root)
+        self._tracked: tuple[disk.Stamp | None, frozenset[str]] | None = None
+        self._specs: dict[bytes | None, GitIgnoreSpec | None] = {}
+        sources = [("", "\n".join(_CACHES).encode())]
+        if self.folders:
+            top, _, common = self.folders
+            sources += [
+                (_below(top, root), _read(path) or b"") for path in (git.global_excludes(root), common / "info/exclude")
+            ]
+            above = (folder for folder in reversed(root.parents) if folder.is_relative_to(top))
+            sources += [(_below(folder, root), _read(folder / ".gitignore") or b"") for folder in above]
+        specs = ((prefix, _spec(data)) for prefix, data in sources)
+        # Rules that ignore the workspace as a whole say nothing about the files in it.
+        self.outer = [(prefix, spec) for prefix, spec in specs if spec and not (prefix and spec.match_file(prefix))]
+
+    def tracked(self) -> frozenset[str]:
+        """Tracked files and their folders."""
+        if not self.folders:
+            return frozenset()
+        index = disk.look(self.folders[1], "index")
+        stamp = disk.stamp(index) if index else None
+        if self._tracked is None or self._tracked[0] != stamp:
+            files = git.tracked(self._root)
+            inner = {key.rpartition("/")[0] for key in files}
+            self._tracked = stamp, files.union(inner, *map(disk.parents, inner))
+        return self._tracked[1]
+
+    def spec(self, data: bytes | None) -> GitIgnoreSpec | None:
+        if data not in self._specs:
+            self._specs[data] = _spec(data)
+        return self._specs[data]
+
+
+def _below(folder: Path, root: Path) -> str:
+    return "" if folder == root or not root.is_relative_to(folder) else f"{root.relative_to(folder)}/"
+
+
+class Ignore:
+    """The verdicts for one moment of a view. What is tracked or staged is never ignored."""
+
+    def __init__(self, repository: Repository, read: Callable[[str], bytes | None], staged: Iterable[str]) -> None:
+        self._repository, self._read = repository, read
+        self._tracked = repository.tracked()
+        self._staged = {place for key in staged for place in (key, *disk.parents(key))}
+        self._folders: dict[str, bool] = {"": False}
+        self._specs: dict[str, GitIgnoreSpec | None] = {}
+
+    def __call__(self, key: str, *, folder: bool = False) -> bool:
+        if key in self._tracked or key in self._staged:
+            return False
+        return self._folder_matches(key) if folder else self._matches(key, "")
+
+    def _folder_matches(self, key: str) -> bool:
+        if key not in self._folders:
+            self._folders[key] = self._matches(key, "/") or self._read(f"{key}/pyvenv.cfg") is not None
+        return self._folders[key]
+
+    def _matches(self, key: str, slash: str) -> bool:
+        if disk.is_git(key) or self._folder_matches(key.rpartition("/")[0]):
+            return True
+        for folder in reversed(["", *disk.parents(key)]):  # the nearest file's word counts
+            if folder not in self._specs:
+                self._specs[folder] = self._repository.spec(self._read(disk.join(folder, ".gitignore")))
+            spec, rest = self._specs[folder], key[len(folder) :].lstrip("/")
+            if spec and (verdict := spec.check_file(rest + slash).include) is not None:
+                return verdict
+        for prefix, spec in reversed(self._repository.outer):
+            if (verdict := spec.check_file(prefix + key + slash).include) is not None:
+                return verdict
+        return False

@@ -1,0 +1,87 @@
+"""Rebasing staged entries on what a person has done to the target meanwhile."""
+
+import stat
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from longrein.changes.target import ObstacleError, Target, conflicts
+from longrein.core.blobs import Blobs
+from longrein.core.textfile import decode
+from longrein.core.values import Entry, Version
+
+OURS, THEIRS = "staged edit", "edit made in the folder"
+
+
+@dataclass
+class Rebased:
+    entries: list[Entry] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    clashes: list[str] = field(default_factory=list)
+
+
+def rebase(target: Target, entries: Sequence[Entry], blobs: Blobs, *, force: bool = False) -> Rebased:
+    """Merge three ways where that is clean.
+
+    A clash is left as it is, unless `force` is set. Then a text file gets conflict markers, and for
+    anything else the person's version wins and the entry is dropped.
+    """
+    result = Rebased()
+    conflicting, blocked = set(conflicts(target, entries)), set(target.obstacles(entries))
+    for entry in (entry for entry in entries if entry.key in conflicting):
+        try:
+            now = target.version(entry.key, blobs)
+        except ObstacleError:
+            blocked.add(entry.key)
+            now = None
+        new, clean = (now, False) if entry.key in blocked else _merge(entry, now, blobs)
+        if not clean:
+            result.clashes.append(entry.key)
+        if clean or force:
+            if new == now:
+                result.dropped.append(entry.key)
+            else:
+                result.entries.append(Entry(key=entry.key, base=now, new=new))
+    return result
+
+
+def _merge(entry: Entry, now: Version | None, blobs: Blobs) -> tuple[Version | None, bool]:
+    """The merged version, and whether the merge was clean."""
+    base, new = None if entry.raced else entry.base, entry.new
+    if now == new:
+        return now, True
+    if not (now and new and stat.S_ISREG(now.mode) and stat.S_ISREG(new.mode)):
+        return now, False
+    mode = now.mode if base is None or new.mode == base.mode else new.mode
+    if new.hash == now.hash or (base and now.hash == base.hash):
+        return Version(hash=new.hash, mode=mode), True
+    if base and new.hash == base.hash:
+        return Version(hash=now.hash, mode=mode), True
+    merged = merge_text(blobs.get(base.hash) if base else b"", blobs.get(new.hash), blobs.get(now.hash))
+    if merged is None:
+        return now, False
+    return Version(hash=blobs.put(merged[0]), mode=mode), merged[1] and not entry.raced
+
+
+def merge_text(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:
+    """`None` if the content is binary or git is not installed."""
+    sides = [ours, base, theirs]
+    wide = decode(theirs) if b"\0" in theirs else None  # git takes UTF-16 for binary
+    if wide:
+        files = [decode(side) for side in sides]
+        if not all(files):
+            return None
+        sides = [file.exact.encode(errors="surrogateescape") for file in files if file]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, side in zip("abc", sides, strict=True):
+            Path(folder, name).write_bytes(side)
+        command = ["git", "merge-file", "-p", "-L", OURS, "-L", "base", "-L", THEIRS, "a", "b", "c"]
+        try:
+            done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+        except OSError:
+            return None
+    if not 0 <= done.returncode <= 127:
+        return None
+    return wide.encode(done.stdout.decode(errors="replace")) if wide else done.stdout, done.returncode == 0

@@ -1,0 +1,99 @@
+"""The agent for a command: from the configuration and the flags, or again from a stored run."""
+
+import importlib
+import os
+import sys
+from dataclasses import replace
+from typing import Any
+
+from longrein import config
+from longrein.agent import Agent
+from longrein.cli.context import Cli
+from longrein.cli.options import AgentFlags
+from longrein.core.errors import ConfigError
+from longrein.core.settings import Limits, Sandbox
+from longrein.core.values import Setup
+
+
+def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
+    origin = {"config": str(cli.config.path)}
+    if flags.agent and ":" in flags.agent:
+        agent = _imported(cli.config, flags.agent, os.getcwd(), flags.model)
+        origin |= {"import": flags.agent, "from": os.getcwd()}
+        workspace = flags.folder or agent.workspace
+    else:
+        agent = cli.config.agent(flags.agent or "default", flags.model)
+        workspace = flags.folder or "."
+    old = agent.sandbox
+    sandbox: dict[str, Any] = old.model_dump() | {
+        "mode": flags.sandbox or old.mode,
+        "network": flags.network or old.network,
+        "env": (*old.env, *(name.partition("=")[0] + "=…" if "=" in name else name for name in flags.env or ())),
+        "allow": (*old.allow, *(_allowed(path, workspace or ".") for path in flags.allow or ())),
+    }
+    for name in flags.env or ():
+        if name.isidentifier() and name not in os.environ:
+            cli.out.warn(f"--env {name}: that variable is not set, so commands will not see it.")
+    return replace(
+        agent,
+        workspace=workspace,
+        base_url=flags.base_url or agent.base_url,
+        mode=flags.mode or agent.mode,
+        verify=flags.verify or agent.verify,
+        unattended=flags.unattended or agent.unattended,
+        limits=limits.over(agent.limits) if limits else agent.limits,
+        sandbox=Sandbox(**sandbox),
+        origin=origin | ({"base_url": "flag"} if flags.base_url else {}),
+    )
+
+
+def _allowed(path: str, workspace: str | os.PathLike[str]) -> str:
+    """A relative path is the workspace's, unless it exists only from where the user stands."""
+    return (
+        os.path.abspath(path) if os.path.lexists(path) and not os.path.lexists(os.path.join(workspace, path)) else path
+    )
+
+
+def for_stored_run(cli: Cli, setup: Setup, reference: str | None, base_url: str | None) -> Agent:
+    """The run keeps its own model, folder and flags. The agent supplies tools, instructions and the key."""
+    origin = setup.origin
+    stored = origin.get("config")
+    settings = config.load(stored) if stored and not cli.config_file and os.path.exists(stored) else cli.config
+    if reference and ":" in reference:
+        agent = _imported(settings, reference, os.getcwd(), setup.model)
+    elif "import" in origin:
+        agent = _imported(settings, origin["import"], origin["from"], setup.model)
+    elif stored or reference:
+        agent = settings.agent(reference or setup.agent, setup.model)
+    elif setup.custom:
+        raise ConfigError(
+            f'This run was started by a Python program, with its own agent "{setup.agent}". '
+            "Start that program again, or pass --agent module:attribute."
+        )
+    else:
+        agent = Agent(setup.model, **settings.model_settings(setup.model))
+    kept = setup.base_url if "base_url" in origin else agent.base_url
+    return replace(agent, name=setup.agent, base_url=base_url or kept)
+
+
+def _imported(settings: config.Config, reference: str, folder: str, model: str | None) -> Agent:
+    module, _, attribute = reference.partition(":")
+    sys.path.insert(0, folder)
+    writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # the folder may be the workspace
+    try:
+        agent = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise ConfigError(
+            f'The agent "{reference}" cannot be loaded from {folder}: {type(error).__name__}: {error}. Check its name.'
+        ) from None
+    finally:
+        sys.dont_write_bytecode = writes
+        sys.path.append(sys.path.pop(sys.path.index(folder)))  # its files must not shadow what we import later
+    if not isinstance(agent, Agent):
+        raise ConfigError(f'"{reference}" is a {type(agent).__name__}, not an Agent. Name a longrein.Agent.')
+    if model and model != agent.model:
+        return replace(agent, model=model, **settings.model_settings(model))
+    unset = {
+        name: value for name, value in settings.model_settings(agent.model).items() if getattr(agent, name) is None
+    }
+    return replace(agent, **unset)

@@ -1,0 +1,49 @@
+"""What every command starts from: its output, its configuration, and a way to find a run."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from longrein import config
+from longrein.blocking import block
+from longrein.cli.options import ConfigFile
+from longrein.cli.output import Output
+from longrein.core.errors import NotFoundError
+from longrein.run import Run
+from longrein.runtime import Runtime
+
+
+@dataclass
+class Cli:
+    json: Annotated[bool, Option("--json", help="Print one JSON value; progress goes to standard error.")] = False
+    config_file: ConfigFile = None
+
+    @cached_property
+    def out(self) -> Output:
+        return Output(json=self.json)
+
+    @cached_property
+    def config(self) -> config.Config:
+        return config.load(self.config_file)
+
+    def find(self, run_id: str | None, folder: Path | None) -> Run[Any]:
+        runtime = Runtime(self.config.database)
+        if run_id is not None:
+            try:
+                return block(runtime.get(run_id))
+            except NotFoundError:
+                raise NotFoundError(f'There is no run "{run_id[:80]}". See the ids with: longrein runs') from None
+        place = os.path.realpath(folder or ".")
+        if runs := block(runtime.runs(workspace=place, limit=1)):
+            return runs[0]
+        raise NotFoundError(f"No run has worked on {place}. Give a run's id, or see them all with: longrein runs")
+
+    def command(self, *words: str) -> str:
+        """A command line that the user can copy."""
+        named = ["--config", str(self.config.path)] if self.config_file else []
+        return shlex.join(["longrein", *words, *named])

@@ -1,0 +1,156 @@
+"""A run as it happens. In a terminal, a footer holds the unfinished line, the tasks and the clock."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Self
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from longrein.cli.output import Output, styled
+from longrein.cli.render import call_lines, duration, result_lines, task_lines
+from longrein.core.text import count, some
+from longrein.core.views import Event
+
+Data = Mapping[str, Any]
+SANDBOXES = {
+    "overlay": "bubblewrap, with an overlay on the folder",
+    "landlock": "a private copy, confined with Landlock",
+    "none": "none. Commands run in a copy, but can reach all that you can, and what they do outside it is not staged",
+}
+
+
+def sandbox_lines(data: Data) -> list[Text]:
+    confined = data["kind"] != "none"
+    network = ("; network allowed" if data["network"] else "; no network") if confined else ""
+    why = f" ({some(data['passed_over'])})" if data["passed_over"] else ""
+    lines = [styled((f"Sandbox: {SANDBOXES[data['kind']]}{network}{why}.", "dim" if confined else "yellow"))]
+    if secrets := data["readable_secrets"]:
+        lines.append(styled((f"Git tracks {some(secrets, 5)}, so commands can read that.", "yellow")))
+    return lines
+
+
+class Display:
+    def __init__(self, out: Output, run: Data) -> None:
+        self._out = out
+        self._began = time.monotonic()
+        self._tasks: list[Data] = run["tasks"]
+        self._turns: int = run["usage"]["turns"]
+        self._calls: dict[str, Data] = {}
+        self._announced: str | None = None
+        self._streamed = self._line = self._tail = ""
+        self._doing = "Starting"
+        self._spinner = Spinner("dots", style="cyan")
+        self._live = Live(console=out.progress, transient=True, auto_refresh=False) if out.terminal else None
+        self._drawn = 0.0
+        self.answer = ""
+        """The last text that was shown in full."""
+
+    def __enter__(self) -> Self:
+        if self._live:
+            with suppress(OSError):
+                self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._end_text()
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    def show(self, event: Event | None) -> None:
+        """Show an event, or just the passing of time. A fault here must cost output only."""
+        with suppress(Exception):
+            if event and (handler := getattr(self, f"_on_{event.type}", None)):
+                handler(event.data)
+            if self._live and time.monotonic() - self._drawn > 0.05:
+                self._drawn = time.monotonic()
+                self._live.update(self._footer(), refresh=True)
+
+    def _footer(self) -> RenderableType:
+        facts = f"  {duration(time.monotonic() - self._began)} · {count(self._turns, 'turn')} · Ctrl-C pauses"
+        self._spinner.update(text=styled(self._doing, (facts, "dim")))
+        tail = [styled((f"    {line[:200]}", "dim")) for line in self._tail.strip().split("\n")[-3:] if line]
+        pending = [styled(self._line[-2000:])] if self._line else []
+        first_open = next((n for n, task in enumerate(self._tasks) if task["status"] != "done"), 0)
+        return Group(*pending, *tail, Text(), *task_lines(self._tasks[max(0, first_open - 3) :][:8]), self._spinner)
+
+    def _note(self, *lines: RenderableType) -> None:
+        if self._live:
+            self._live.update(self._footer())  # or the footer would be drawn again as it was
+        self._out.note(*lines)
+
+    def _end_text(self) -> None:
+        line, self._line, self._streamed = self._line, "", ""
+        if line:
+            self._note(line)
+
+    def _on_sandbox_chosen(self, data: Data) -> None:
+        self._note(*sandbox_lines(data))
+
+    def _on_model_called(self, data: Data) -> None:
+        self._doing = "Thinking"
+
+    def _on_text_delta(self, data: Data) -> None:
+        self._streamed += data["text"]
+        *whole, self._line = (self._line + data["text"]).split("\n")
+        if whole:
+            self._note(*whole)
+
+    def _on_model_replied(self, data: Data) -> None:
+        if not data["text"].startswith(self._streamed):  # some live text was missed
+            self._end_text()
+        self._on_text_delta({"text": data["text"][len(self._streamed) :]})
+        self._end_text()
+        self.answer = data["text"]
+        self._turns += 1
+        self._calls = {call["id"]: call for call in data["calls"]}
+
+    def _on_model_failed(self, data: Data) -> None:
+        self._end_text()
+        if data["retry_at"]:
+            self._note(
+                styled((f"{data['message']} Retrying in {duration(data['retry_at'] - time.time() + 1)}.", "yellow"))
+            )
+
+    def _on_call_added(self, data: Data) -> None:
+        self._calls[data["call"]["id"]] = data["call"] | {"engine": True}
+
+    def _on_tool_started(self, data: Data) -> None:
+        self._announce(data)
+        self._doing = f"Running {data['tool']}"
+
+    def _announce(self, data: Data) -> None:
+        call = self._calls.pop(data["call"], None)
+        if call is None and data["tool"] in ("finish", "wait"):  # announced already, and answered only now
+            return
+        if self._announced != data["call"] and (data["tool"] != "update_task" or data.get("ok") is False):
+            first, *rest = call_lines(data["tool"], call["arguments"] if call and data["tool"] != "plan_tasks" else {})
+            name, _, detail = first.partition(" ")
+            mark = "◆ " if call and call.get("engine") else "● "
+            self._note(styled((mark, "cyan"), (name, "bold"), f" {detail}".rstrip()), *(f"    {line}" for line in rest))
+            self._announced = data["call"]
+
+    def _on_tool_output(self, data: Data) -> None:
+        self._tail = (self._tail + data["text"])[-2000:]
+
+    def _on_tool_finished(self, data: Data) -> None:
+        self._tail = ""
+        self._announce(data)
+        style = "dim" if data["outcome"] in ("ok", "skipped") else "yellow" if data["outcome"] == "negative" else "red"
+        self._note(
+            *(styled((f"    {line}", style)) for line in result_lines(data["tool"], data["outcome"], data["text"]))
+        )
+
+    def _on_tasks_changed(self, data: Data) -> None:
+        changed = [task for task in data["tasks"] if task not in self._tasks]
+        self._tasks = data["tasks"]
+        self._note(*task_lines(task for task in changed if not (self._live and task["status"] == "in_progress")))
+
+    def _on_timer_set(self, data: Data) -> None:
+        self._doing = f"Waiting until {time.strftime('%H:%M:%S', time.localtime(data['until']))}"
+        if not self._live:
+            self._note(f"{self._doing}.")

@@ -1,0 +1,118 @@
+"""Driving a run while showing it. The engine has a thread of its own, so a slow screen never slows it."""
+
+import asyncio
+import queue
+import threading
+import time
+from datetime import datetime
+from typing import Any
+
+from longrein.blocking import block, submit
+from longrein.cli import report
+from longrein.cli.context import Cli
+from longrein.cli.display import Display
+from longrein.cli.render import duration
+from longrein.cli.reviewing import ask_to_apply
+from longrein.core.errors import RefusedError
+from longrein.core.state import ACTIVE
+from longrein.core.views import Event
+from longrein.run import Run
+from longrein.runtime import Runtime
+
+LONG_WAIT = 300
+"""Without a terminal, a command leaves a run that will wait for longer than this many seconds."""
+MOST_UNSHOWN = 10_000
+
+
+def attend(cli: Cli, runtime: Runtime, run: Run[Any], *, chatting: bool = False) -> int:
+    """Drive the run until it ends or needs a person, who in a terminal is asked there and then."""
+    out = cli.out
+    while True:
+        began = time.monotonic()
+        try:
+            shown = follow(cli, runtime, run)
+        except KeyboardInterrupt:
+            _pause(run)
+            out.print(report.summary(run), *([] if chatting else report.next_steps(cli, run)))
+            return 130
+        if run.output and not (out.terminal and run.output == shown):
+            out.print(*([""] if out.terminal else []), str(run.output))
+        closing = report.summary(run).append(f" · {duration(time.monotonic() - began)}", "dim")
+        out.note("", closing)
+        out.print(*report.outcome(run))
+        answer = None
+        if out.interactive and run.status == "needs_input" and not chatting:
+            answer = out.ask("Your answer (empty to answer later): ")
+        elif out.interactive and run.status == "awaiting_review":
+            answer = ask_to_apply(cli, run, revisable=not chatting)
+        if not answer:
+            if not (chatting and run.status == "needs_input"):
+                out.note(*report.next_steps(cli, run))
+            return report.exit_code(run)
+        block(run.reply(answer))
+
+
+def follow(cli: Cli, runtime: Runtime, run: Run[Any]) -> str:
+    """Returns the last text that was shown. On Ctrl-C, whatever is in flight is cut off."""
+    events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+    ended = threading.Event()
+
+    async def watch(after: int) -> None:
+        async for event in run.stream(after):
+            if event.type not in ("text_delta", "tool_output") or events.qsize() < MOST_UNSHOWN:
+                events.put(event)
+            if event.type == "run_parked" and not cli.out.terminal and _parked_for_long(await run.refresh()):
+                return
+
+    async def work() -> None:
+        try:
+            async with runtime:
+                watching = asyncio.create_task(watch(run.seq))
+                waiting = asyncio.create_task(run.wait())
+                try:
+                    await asyncio.wait([watching, waiting], return_when=asyncio.FIRST_COMPLETED)
+                    if waiting.done() or not _parked_for_long(run):
+                        await waiting
+                        await asyncio.wait([watching], timeout=5)
+                finally:
+                    watching.cancel()
+                    waiting.cancel()
+                    await asyncio.gather(watching, waiting, return_exceptions=True)
+        finally:
+            ended.set()
+            events.put(None)
+
+    if _parked_for_long(run) and not cli.out.terminal:
+        return ""
+    display = Display(cli.out, run.to_dict())
+    future = submit(work())
+    try:
+        with display:
+            while True:
+                try:
+                    event = events.get(timeout=0.1)
+                except queue.Empty:
+                    display.show(None)
+                    continue
+                if event is None:
+                    break
+                display.show(event)
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(15)
+        raise
+    future.result()
+    return display.answer
+
+
+def _parked_for_long(run: Run[Any]) -> bool:
+    until = run.to_dict()["waiting_until"]
+    return until is not None and datetime.fromisoformat(until).timestamp() > time.time() + LONG_WAIT
+
+
+def _pause(run: Run[Any]) -> None:
+    if block(run.refresh()).status in ACTIVE:
+        try:
+            block(run.pause())
+        except RefusedError:  # it is queued behind another, or has just ended
+            block(run.refresh())

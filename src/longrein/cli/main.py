@@ -1,0 +1,100 @@
+"""The `longrein` command: its subcommands, and how errors become messages and exit codes."""
+
+import dataclasses
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from longrein import __version__
+from longrein.cli import chat, demo, looking, reviewing, running, setting_up
+from longrein.cli.context import Cli
+from longrein.cli.options import ConfigFile
+from longrein.core.errors import ConfigError, LongreinError, NotFoundError
+
+COMMANDS: dict[str, list[Callable[..., int | None]]] = {
+    "Work": [demo.demo, running.run, chat.chat, running.resume, running.reply, running.pause, running.cancel],
+    "Review": [reviewing.diff, reviewing.apply, reviewing.undo, reviewing.discard],
+    "Look": [looking.runs, looking.show, looking.events, looking.transcript],
+    "Set up": [setting_up.init, setting_up.doctor],
+}
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"longrein {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    context: typer.Context,
+    config: ConfigFile = None,
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Run LLM agents that you can leave alone. To see it work, with no key: longrein demo"""
+    context.obj = config
+
+
+def _as_command(function: Callable[..., int | None]) -> Callable[..., None]:
+    """A parameter that is a dataclass is a group of flags, shared between commands. Typer sees them one by one."""
+    own = inspect.signature(function).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if dataclasses.is_dataclass(p.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def command(context: typer.Context, **given: Any) -> None:
+        given["config_file"] = given["config_file"] or context.obj
+        for name, group in groups.items():
+            given[name] = group(**{member: given.pop(member) for member in members[name]})
+        raise typer.Exit(_reported(given["cli"], lambda: function(**given)))
+
+    flat = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
+    for parameter in sorted(own, key=lambda p: p.name == "cli"):
+        flat += (p.replace(kind=p.KEYWORD_ONLY) for p in members.get(parameter.name, {"": parameter}).values())
+    command.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    command.__annotations__ = {p.name: p.annotation for p in flat}
+    command.__doc__ = function.__doc__
+    return command
+
+
+def _reported(cli: Cli, work: Callable[[], int | None]) -> int:
+    try:
+        return work() or 0
+    except LongreinError as error:
+        cli.out.error(error.code, str(error))
+        return 2 if isinstance(error, ConfigError | NotFoundError) else 1
+    except OSError as error:
+        place = f" ({Path(os.fsdecode(error.filename))})" if isinstance(error.filename, str | bytes | Path) else ""
+        cli.out.error("system", f"{error.strerror or error}{place}. Fix that and run the command again.")
+        return 1
+    except KeyboardInterrupt:
+        cli.out.error("interrupted", "Interrupted.")
+        return 130
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for panel, functions in COMMANDS.items():
+        for function in functions:
+            app.command(function.__name__, rich_help_panel=panel)(_as_command(function))
+    try:
+        app(prog_name="longrein")
+    finally:
+        for stream in filter(None, (sys.stdout, sys.stderr)):  # a closed pipe must not change the exit code
+            try:
+                stream.flush()
+            except (OSError, ValueError):
+                with suppress(OSError, ValueError):
+                    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,55 @@
+"""Flags and arguments that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from longrein.core.settings import Limits
+
+ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE", help="Use this configuration file.")]
+Folder = Annotated[Path | None, Option("-C", metavar="DIR", help="The folder; by default the current one.")]
+RunId = Annotated[str | None, Argument(metavar="[RUN]", help="By default, the folder's latest run.")]
+AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="A configured agent, or module:attribute.")]
+Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, such as openai:gpt-5.")]
+BaseUrl = Annotated[str | None, Option(metavar="URL", help="The provider's address.")]
+Detach = Annotated[bool, Option("--detach", help="Leave the run working in the background.")]
+
+
+def _limit(help: str, metavar: str = "N") -> object:
+    return Option(metavar=metavar, help=help, rich_help_panel="Limits (totals for the run; 0 is unlimited)")
+
+
+def _sandbox(name: str, help: str, metavar: str | None = None) -> object:
+    return Option(name, metavar=metavar, help=help, rich_help_panel="Sandbox")
+
+
+@dataclass
+class LimitFlags:
+    max_turns: Annotated[int | None, _limit("Model turns.")] = None
+    max_tool_calls: Annotated[int | None, _limit("Tool calls.")] = None
+
+    def limits(self) -> Limits | None:
+        given = {name.removeprefix("max_"): value for name, value in vars(self).items() if value is not None}
+        return Limits(**given) if given else None
+
+
+@dataclass
+class AgentFlags:
+    folder: Folder = None
+    model: Model = None
+    base_url: BaseUrl = None
+    agent: AgentName = None
+    mode: Annotated[str | None, Option("--mode", metavar="MODE", help="The way of working.")] = None
+    conversation: Annotated[str | None, Option(metavar="ID", help="Go on with this conversation, or begin it.")] = None
+    verify: Annotated[str | None, Option(metavar="COMMAND", help="A command that must pass before the run ends.")] = (
+        None
+    )
+    unattended: Annotated[bool, Option("--unattended", help="Note assumptions instead of asking questions.")] = False
+    sandbox: Annotated[str | None, _sandbox("--sandbox", "auto, overlay, landlock, or none.", "FORM")] = None
+    network: Annotated[bool, _sandbox("--network", "Let commands use the network.")] = False
+    env: Annotated[list[str] | None, _sandbox("--env", "Pass this environment variable to commands.", "NAME")] = None
+    allow: Annotated[
+        list[str] | None, _sandbox("--allow", "Open a private file, or show an outside path read-only.", "PATH")
+    ] = None

@@ -1,0 +1,89 @@
+"""Writing to the terminal or to pipes. Text from models and tools stays text, and a closed pipe costs only output."""
+
+import json
+import re
+import sys
+from contextlib import suppress
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """For a review: control characters are spelled out, so that nothing can hide behind them."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def safe(text: str) -> str:
+    """For reading: colours and other sequences are dropped."""
+    return visible(_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def styled(*parts: str | tuple[str, str]) -> Text:
+    return Text.assemble(*(safe(p) if isinstance(p, str) else (safe(p[0]), p[1]) for p in parts))
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+class Output:
+    def __init__(self, *, json: bool) -> None:
+        for stream in sys.stdout, sys.stderr:
+            with suppress(AttributeError):
+                stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        self.json = json
+        self.terminal = _is_terminal(sys.stdout) and not json
+        self.interactive = self.terminal and _is_terminal(sys.stdin)
+        self._out = _Console(markup=False, highlight=False, emoji=False)
+        self._err = _Console(markup=False, highlight=False, emoji=False, stderr=True)
+        self.progress = self._out if self.terminal else self._err
+
+    def print(self, *lines: RenderableType) -> None:
+        """The command's result, for a person."""
+        self._write(self._err if self.json else self._out, lines)
+
+    def note(self, *lines: RenderableType) -> None:
+        self._write(self.progress, lines)
+
+    def warn(self, text: str) -> None:
+        self._write(self._err, [styled((text, "yellow"))])
+
+    def value(self, value: object) -> None:
+        """The command's result, for a program."""
+        if self.json:
+            self.raw(json.dumps(value, indent=2).encode() + b"\n")
+
+    def raw(self, data: bytes) -> None:
+        with suppress(OSError, AttributeError):
+            view = memoryview(data)
+            while view:
+                view = view[sys.stdout.buffer.write(view) :]
+            sys.stdout.flush()
+
+    def error(self, code: str, message: str) -> None:
+        self._write(self._err, [styled(("Error: ", "bold red"), message)])
+        self.value({"error": {"code": code, "message": message}})
+
+    def ask(self, prompt: str) -> str | None:
+        """`None` at the end of input."""
+        try:
+            return input(prompt).strip()
+        except EOFError:
+            self.print("")
+            return None
+
+    def _write(self, console: Console, lines: "tuple[RenderableType, ...] | list[Text]") -> None:
+        with suppress(OSError):
+            for line in lines:
+                text = safe(line) if isinstance(line, str) else line
+                console.print(text, soft_wrap=isinstance(text, str | Text))

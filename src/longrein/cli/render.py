@@ -1,0 +1,81 @@
+"""Tool calls and diffs as lines. Arguments come from a model, so they may be anything at all."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rich.text import Text
+
+from longrein.cli.output import styled, visible
+from longrein.core.text import count, shorten
+
+WIDEST = 200
+_MAIN_ARGUMENT = {
+    "read_file": "path", "list_dir": "path", "write_file": "path", "edit_file": "path", "delete_file": "path",
+    "shell": "command", "ask_user": "question",
+}  # fmt: skip
+_TASK_MARKS = {"done": ("✓", "green"), "in_progress": ("▸", "bold"), "skipped": ("–", "dim"), "pending": ("·", "dim")}
+
+
+def call_lines(name: str, arguments: object) -> list[str]:
+    """The first line names the call. At most six are returned."""
+    fields = arguments if isinstance(arguments, dict) else {}
+    main = fields.get(_MAIN_ARGUMENT.get(name))
+    if name == "finish":
+        verification = fields.get("verification")
+        command = verification.get("command") if isinstance(verification, dict) else verification
+        text = name + (f"\nverify with: {command}" if isinstance(command, str) and command.strip() else "")
+    elif isinstance(main, str):
+        text = f"{name} {main}"
+    elif isinstance(arguments, dict):
+        text = " ".join([name, *(f"{key}={shorten(_json(value), 60)}" for key, value in fields.items())])
+    else:
+        text = f"{name} {_json(arguments)}"
+    lines = text.strip().split("\n")
+    return [shorten(line, WIDEST) for line in lines[:5]] + ["…"] * (len(lines) > 5)
+
+
+def _json(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, default=repr)
+    except (ValueError, TypeError, RecursionError):
+        return "…"
+
+
+def result_lines(tool: str, outcome: str, text: str) -> list[str]:
+    """Of a command, its end; of a failure, its beginning; of a file, only its size."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    if tool == "shell":
+        most = 4 if outcome == "ok" else 12
+        lines = ["…", *lines[-most:]] if len(lines) > most else lines
+    elif outcome != "ok":
+        lines = lines[: 1 if tool == "finish" else 4]
+    elif tool in ("read_file", "list_dir", "search", "read_result"):
+        lines = [count(len(lines), "line")] if len(lines) != 1 or tool == "read_file" else lines
+    else:
+        quiet = ("write_file", "edit_file", "delete_file", "finish", "ask_user", "plan_tasks", "update_task")
+        lines = [] if tool in quiet else lines[:3]
+    return [shorten(line, WIDEST) for line in lines]
+
+
+def task_lines(tasks: Iterable[Mapping[str, Any]]) -> list[Text]:
+    marked = ((*_TASK_MARKS[task["status"]], " ".join(task["title"].split())) for task in tasks)
+    return [styled((f"  {mark} {shorten(title, WIDEST)}", style)) for mark, style, title in marked]
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return (
+        f"{minutes // 60}h {minutes % 60:02}m" if minutes >= 60 else f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+    )
+
+
+def coloured_diff(diff: str) -> Text:
+    """Every character of a change shows, control characters and line endings included."""
+    text, in_hunk = Text(), False
+    for line in diff.removesuffix("\n").split("\n"):
+        in_hunk = not line.startswith("diff --git ") and (in_hunk or line.startswith("@@"))
+        style = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}.get(line[:1], "") if in_hunk else "bold"
+        text.append(visible(line.removesuffix("\r")), style)
+        text.append("␍\n" if line.endswith("\r") else "\n", "dim")
+    return text

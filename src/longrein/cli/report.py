@@ -1,0 +1,89 @@
+"""Where a run stands, what to do next, and the exit code that says so."""
+
+from typing import Any
+
+from rich.text import Text
+
+from longrein.cli.context import Cli
+from longrein.cli.output import styled, visible
+from longrein.core.limits import LIMIT_CODES
+from longrein.core.text import count, some
+from longrein.run import Run
+
+STATUS_STYLES = {"done": "green", "awaiting_review": "green", "failed": "red", "cancelled": "red", "crashed": "red"}
+_FLAGS = {"max_turns": "--max-turns", "max_tool_calls": "--max-tool-calls"}
+
+
+def exit_code(run: Run[Any]) -> int:
+    if run.status == "failed":
+        return 4 if run.error and run.error.code in LIMIT_CODES else 1
+    return {"done": 0, "awaiting_review": 0, "cancelled": 1}.get(run.status, 3)
+
+
+def status_of(run: Run[Any]) -> Text:
+    status = "crashed" if run.crashed else run.status
+    return styled((status, STATUS_STYLES.get(status, "yellow")))
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n")
+
+
+def summary(run: Run[Any]) -> Text:
+    usage = run.usage
+    facts = [count(usage.turns, "turn"), count(usage.tool_calls, "tool call")]
+    facts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+    return Text.assemble(f"{run.id}: ", status_of(run), (f" · {' · '.join(facts)}", "dim"))
+
+
+def outcome(run: Run[Any]) -> list[Text]:
+    """What the run asks, or why it failed; and what a reviewer must know."""
+    lines = []
+    if run.question:
+        lines.append(styled(("Question: ", "bold yellow"), run.question))
+    if run.error:
+        lines.append(styled((f"Failed ({run.error.code}): ", "bold red"), run.error.message))
+    lines += (styled(("Open question: ", "yellow"), question) for question in run.open_questions)
+    return lines + review(run)
+
+
+def review(run: Run[Any]) -> list[Text]:
+    changeset, lines = run.changeset, []
+    for check in run.checks:
+        stale = changeset and changeset.status != "applied" and check.covers != changeset.hash
+        mark = ("✓ passed: ", "green") if check.passed else ("✗ failed: ", "red")
+        lines.append(
+            styled(mark, one_line(check.command), (" (the changes have changed since)" * bool(stale), "yellow"))
+        )
+    if changeset is None:
+        return lines
+    files = changeset.files
+    lines.append(styled((f"Changes ({changeset.status}): {count(len(files), 'file')}", "bold")))
+    colours = {"added": "green", "modified": "yellow", "deleted": "red"}
+    lines += (styled((f"  {file.change:9}", colours[file.change]), one_line(file.path)) for file in files[:200])
+    lines += [styled(f"  and {len(files) - 200:,} more")] * (len(files) > 200)
+    for finding in changeset.findings:
+        lines.append(styled((f"  {one_line(finding.key)}: {finding.message}", "red" if finding.error else "yellow")))
+    if left := changeset.left_out:
+        listed = (one_line(key) + ("" if why == "ignored" else f" ({why})") for key, why in left.items())
+        lines.append(styled((f"  Left by commands, and not applied: {some(listed)}", "dim")))
+    if not run.checks and changeset.status == "ready":
+        lines.append(styled(("  No command has verified these changes.", "dim")))
+    return lines
+
+
+def next_steps(cli: Cli, run: Run[Any]) -> list[Text]:
+    steps = []
+    code = run.error.code if run.error else None
+    if run.status == "needs_input":
+        steps.append(("Answer", cli.command("reply", run.id, "TEXT")))
+    elif code in _FLAGS:
+        steps.append(("Go on", cli.command("resume", run.id, _FLAGS[code], "N")))
+    elif run.crashed or (run.status in ("paused", "waiting", "queued", "failed") and code != "interrupted"):
+        steps.append(("Go on", cli.command("resume", run.id)))
+    if (changeset := run.changeset) and changeset.status in ("ready", "invalid"):
+        steps.append(("Review", cli.command("diff", run.id)))
+        steps.append(("Apply", cli.command("apply", run.id, "--hash", changeset.hash)))
+    elif changeset and changeset.status == "applied":
+        steps.append(("Undo", cli.command("undo", run.id)))
+    return [styled((f"{label + ':':8}", "dim"), command) for label, command in steps]

@@ -1,0 +1,147 @@
+"""The commands that show, apply and take back a run's changes."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from typer import Option
+
+from longrein.blocking import block
+from longrein.changeset import ChangeSet
+from longrein.cli import report
+from longrein.cli.context import Cli
+from longrein.cli.options import Folder, RunId
+from longrein.cli.output import styled
+from longrein.cli.render import coloured_diff
+from longrein.core.errors import ConfigError, RefusedError
+from longrein.core.text import count, some
+from longrein.run import Run
+
+
+def diff(
+    cli: Cli,
+    run_id: RunId = None,
+    folder: Folder = None,
+    refresh: Annotated[bool, Option("--refresh", help="First merge in what you have edited meanwhile.")] = False,
+) -> int:
+    """Show a run's changes. Without a terminal, this prints a patch for git apply."""
+    run, out = cli.find(run_id, folder), cli.out
+    if refresh:
+        block(_changeset(run).refresh())
+    changeset = run.changeset
+    if changeset is None:
+        out.note(f"The run {run.id} has no changes.")
+        out.value(None)
+        return 0
+    conflicts = block(changeset.conflicts())
+    if out.json:
+        checks = [check.model_dump() for check in run.checks]
+        out.value(changeset.to_dict() | {"diff": block(changeset.diff()), "conflicts": conflicts, "checks": checks})
+    elif out.terminal:
+        out.print(coloured_diff(block(changeset.diff())))
+    else:
+        out.raw(block(changeset.patch()))
+    if not out.json:
+        out.note(*report.review(run), styled(("Hash:   ", "dim"), changeset.hash))
+    if conflicts:
+        way_out = (
+            f"The edits clash. Have the agent resolve that: {cli.command('reply', run.id, 'Merge in my edits')}"
+            if refresh
+            else f"Merge your edits in: {cli.command('diff', run.id, '--refresh')}"
+        )
+        out.warn(f"Conflict: {some(conflicts)} changed in the folder after being staged. {way_out}")
+    return 1 if conflicts and refresh else 0
+
+
+def apply(
+    cli: Cli,
+    run_id: RunId = None,
+    folder: Folder = None,
+    hash: Annotated[
+        str | None, Option("--hash", metavar="HASH", help="The hash of the diff that you reviewed.")
+    ] = None,
+    only: Annotated[list[str] | None, Option(metavar="PATH", help="Apply just this file or folder.")] = None,
+    commit: Annotated[bool, Option("--commit", help="Make a git commit of the applied files.")] = False,
+) -> int:
+    """Write a run's reviewed changes to the folder: all of them, or none."""
+    run = cli.find(run_id, folder)
+    changeset = _changeset(run)
+    if hash is None:
+        if not cli.out.interactive:
+            raise ConfigError(
+                f"Without a terminal, apply needs the --hash that this shows: {cli.command('diff', run.id)}"
+            )
+        hash = changeset.hash
+        cli.out.print(coloured_diff(block(changeset.diff())), *report.review(run))
+        if (cli.out.ask(f"Apply {some(only) if only else 'these changes'}? [y/N] ") or "").lower() not in ("y", "yes"):
+            cli.out.print("Nothing was applied.")
+            return 1
+    facts = _apply(cli, run, hash.strip().lower(), only or (), commit)
+    cli.out.note(*report.next_steps(cli, run))
+    cli.out.value(run.to_dict() | facts)
+    return 0
+
+
+def undo(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
+    """Take back a run's latest apply, byte for byte."""
+    run = cli.find(run_id, folder)
+    files = block(_changeset(run).undo())
+    cli.out.print(f"Undone: {count(len(files), 'file')} restored ({some(map(report.one_line, files))}).")
+    cli.out.value(run.to_dict() | {"undone": list(files)})
+
+
+def discard(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
+    """Drop a run's staged changes."""
+    run = cli.find(run_id, folder)
+    block(_changeset(run).discard())
+    cli.out.print("Discarded. The folder was not touched.")
+    cli.out.value(run.to_dict())
+
+
+def ask_to_apply(cli: Cli, run: Run[Any], *, revisable: bool) -> str | None:
+    """Show the diff and act on the person's choice. Returns the revision that they ask for, if any."""
+    out = cli.out
+    while changeset := run.changeset:
+        hash = changeset.hash
+        out.print("", coloured_diff(block(changeset.diff())))
+        choices = ["yes", "no", "discard", *["revise"] * revisable]
+        prompt = f"Apply these changes? [y]es, [n]ot now, {'[r]evise, ' * revisable}[d]iscard: "
+        while (choice := (out.ask(prompt) or "n").lower()) not in [*choices, *(word[0] for word in choices)]:
+            out.print(f"Type one of: {', '.join(word[0] for word in choices)}.")
+        if choice[0] == "r":
+            return out.ask("What should change? ")
+        if choice[0] == "d":
+            block(changeset.discard())
+            out.print("Discarded. The folder was not touched.")
+        elif choice[0] == "y":
+            try:
+                _apply(cli, run, hash, (), commit=False)
+            except RefusedError as error:
+                out.warn(str(error))
+                if error.code == "conflict" and not block(changeset.refresh()):
+                    out.print("Your own edits were merged in. Review the result:")
+                    continue
+        break
+    return None
+
+
+def _apply(cli: Cli, run: Run[Any], hash: str, only: Sequence[str], commit: bool) -> dict[str, object]:
+    try:
+        applied = block(_changeset(run).apply(hash, only=only, commit=commit))
+    except RefusedError as error:
+        words = {"conflict": ["--refresh"], "changed": []}.get(error.code)
+        if words is None:
+            raise
+        raise RefusedError(f"{error} Run: {cli.command('diff', run.id, *words)}", code=error.code) from None
+    done = f"Applied {count(len(applied.files), 'file')}" + (
+        f" as commit {applied.commit[:10]}." if applied.commit else "."
+    )
+    cli.out.print(styled((done if applied.files else "These changes are applied already.", "green")))
+    if applied.partial:
+        cli.out.warn("The rest stays staged. Any verification covered the whole change set, not this part alone.")
+    return {"applied": list(applied.files), "commit": applied.commit, "undo_token": applied.undo_token}
+
+
+def _changeset(run: Run[Any]) -> ChangeSet:
+    if changeset := run.changeset:
+        return changeset
+    raise RefusedError(f"The run {run.id} has no changes. See other runs with: longrein runs", code="no_changes")

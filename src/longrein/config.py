@@ -1,0 +1,155 @@
+"""longrein.toml: reading it, and making agents from it."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
+
+from longrein import places
+from longrein.agent import Agent
+from longrein.core.errors import ConfigError
+from longrein.core.modes import MODES
+from longrein.core.settings import Limits, Sandbox, Setting
+from longrein.core.text import explain, suggest
+from longrein.core.textfile import decode
+from longrein.models import providers
+
+LARGEST = 2**20
+Flag = Annotated[bool, Field(strict=True)]
+Size = Annotated[int, Field(gt=0, strict=True)]
+
+
+def _model_name(name: str) -> str:
+    providers.profile_of(name)
+    return name
+
+
+def _mode(name: str) -> str:
+    if name not in MODES:
+        raise ValueError(f"the modes are {', '.join(MODES)}")
+    return name
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
+
+
+class ModelTable(Setting):
+    base_url: Annotated[str, AfterValidator(providers.check_url)] | None = None
+    key_variable: str | None = None
+    max_output: Size | None = None
+
+
+class AgentTable(Setting):
+    model: ModelName | None = None
+    instructions: str = ""
+    mode: Annotated[str, AfterValidator(_mode)] = "react"
+    workspace: str | None = None
+    verify: str | None = None
+    require_finish: Flag = False
+    limits: Limits = Field(default_factory=Limits)
+    sandbox: Sandbox = Field(default_factory=Sandbox)
+
+
+class File(AgentTable):
+    database: str | None = None
+    models: dict[ModelName, ModelTable] = Field(default_factory=dict)
+    agents: dict[str, AgentTable] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    file: File
+
+    @property
+    def database(self) -> str:
+        configured = self.file.database
+        if configured and "://" not in configured:
+            configured = str(self.path.parent / os.path.expanduser(configured))
+        return places.database(configured)
+
+    def agent(self, name: str = "default", model: str | None = None) -> Agent:
+        """A named agent has the top-level settings, apart from those that its table sets."""
+        if name != "default" and name not in self.file.agents:
+            names = ["default", *self.file.agents]
+            raise ConfigError(f'{self.path} has no agent "{name}".{suggest(name, names)} It has: {", ".join(names)}.')
+        own = self.file.agents.get(name, AgentTable())
+        table = _layered(self.file, own)
+        model = model or os.environ.get("LONGREIN_MODEL") or table.model
+        if not model:
+            raise ConfigError(_no_model(self.path), code="no_model")
+        return Agent(
+            model,
+            name=name,
+            instructions=table.instructions,
+            mode=table.mode,
+            verify=table.verify,
+            workspace=table.workspace or ".",
+            require_finish=table.require_finish,
+            limits=table.limits,
+            sandbox=table.sandbox,
+            **self.model_settings(model),
+        )
+
+    def model_settings(self, model: str) -> dict[str, Any]:
+        """The agent's arguments that a [models] table gives."""
+        table = self.file.models.get(model, ModelTable())
+        key = os.environ.get(table.key_variable) if table.key_variable else None
+        if table.key_variable and not key:
+            raise ConfigError(
+                f'The model "{model}" needs a key. Set its key_variable, named in {self.path}.', code="no_key"
+            )
+        return {"base_url": table.base_url, "api_key": key, "max_output": table.max_output}
+
+
+def _layered(under: Any, over: BaseModel) -> Any:
+    given = {name: getattr(over, name) for name in over.model_fields_set}
+    tables = {name: _layered(getattr(under, name), v) for name, v in given.items() if isinstance(v, BaseModel)}
+    return under.model_copy(update=given | tables)
+
+
+def _no_model(path: Path) -> str:
+    if model := providers.suggested_model():
+        return f"No model is set. A key for one is in your environment: pass --model {model}, or set model in {path}."
+    return (
+        f"No model is set. Pass --model provider:name, or set model in {path}. "
+        "To see Longrein work with no model or key, run: longrein demo"
+    )
+
+
+def load(named: str | os.PathLike[str] | None = None) -> Config:
+    """The named file; or the user's own, which need not exist."""
+    path = Path(os.path.abspath(os.path.expanduser(named or places.config_file())))
+    try:
+        with path.open("rb") as opened:
+            data = opened.read(LARGEST + 1)
+    except OSError as error:
+        if not named and isinstance(error, FileNotFoundError | NotADirectoryError):
+            return Config(path, File())
+        raise ConfigError(f"The configuration {path} cannot be read ({error.strerror}). Check its path.") from None
+    text = decode(data)
+    if text is None or len(data) > LARGEST:
+        raise ConfigError(f"The configuration {path} is not text, or is over 1 MiB. Save it as plain TOML.")
+    try:
+        return Config(path, File.model_validate(tomllib.loads(text.text.rstrip("\x1a"))))
+    except ValidationError as error:
+        raise ConfigError(f"In {path}: {explain(error, _keys_near(error))}") from None
+    except (ValueError, RecursionError) as error:
+        quotes = " Use straight quotes, not curly ones." if any(mark in text.text for mark in "“”‘’") else ""
+        raise ConfigError(f"{path} is not valid TOML: {error}. Correct that line.{quotes}") from None
+
+
+def _keys_near(error: ValidationError) -> list[str]:
+    """The keys that are valid in the tables that have an unknown one."""
+    keys: list[str] = []
+    for problem in error.errors():
+        table: type[BaseModel] = File
+        for part in problem["loc"][:-1]:
+            if field := table.model_fields.get(str(part)):
+                kinds = (field.annotation, *get_args(field.annotation))
+                table = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), table)
+        keys += table.model_fields
+    return keys

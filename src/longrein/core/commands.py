@@ -1,0 +1,102 @@
+"""What each of a person's commands means in each state. These run inside the appending transaction.
+
+`held` says that a live process holds the conversation. If none does, nothing is in flight, so the
+command also closes what a dead holder left open.
+"""
+
+from longrein.core import events as ev
+from longrein.core.actions import failure
+from longrein.core.decide import ended_as_done, start_next
+from longrein.core.errors import RefusedError
+from longrein.core.fold import extend
+from longrein.core.recovery import loose_ends
+from longrein.core.state import ACTIVE, ENDED, RunState, State
+
+INTERRUPTED = "A new message interrupted this run. Its work so far carries on in the next run."
+
+
+def message(state: State, held: bool, now: float, new: ev.RunQueued, *, named: bool) -> list[ev.Event]:
+    """A new message queues, answers or interrupts. One with an id of the caller's is always its own run."""
+    if same := state.find(new.run):
+        if same.request.goal != new.goal:
+            raise RefusedError(
+                f'The run "{new.run}" already exists with another goal. Use a new run id for a new goal.',
+                code="conflict",
+            )
+        return []
+    run = state.run
+    if first := run or next(iter(state.queue), None):
+        _same_place(first.request, new)
+    if run is None:
+        return [new]
+    if run.status in ("needs_input", "awaiting_review"):
+        if named or (state.queue and run.status == "awaiting_review"):
+            return [ended_as_done(state), new]
+        return [ev.UserReplied(text=new.goal, by=new.by)]
+    crashed = run.status == "running" and not held and not run.request.client_driven
+    if crashed or run.status in ("paused", "needs_approval"):
+        return [*_closing(state, held, now, failure(run, now, "interrupted", INTERRUPTED)), new]
+    return [new]
+
+
+def _same_place(first: ev.RunQueued, new: ev.RunQueued) -> None:
+    if first.setup.workspace != new.setup.workspace:
+        raise RefusedError(
+            f"This conversation works on {first.setup.workspace or 'no folder'}, "
+            f"not on {new.setup.workspace or 'no folder'}. Start a new conversation for that.",
+            code="conflict",
+        )
+
+
+def reply(state: State, run: RunState, event: ev.UserReplied) -> list[ev.Event]:
+    if run is not state.run or run.status not in ("needs_input", "awaiting_review"):
+        advice = {
+            "paused": "Resume it",
+            "failed": "Resume it, or send a new message to its conversation",
+            "done": "Send a new message to its conversation",
+            "cancelled": "Send a new message to its conversation",
+        }.get(run.status, "Wait until it asks or ends")
+        raise RefusedError(f"The run {run.id} is {run.status}, so it takes no reply. {advice}.", code="wrong_state")
+    return [event]
+
+
+def pause(state: State, run: RunState, event: ev.RunPaused) -> list[ev.Event]:
+    if run.status == "paused":
+        return []
+    if run.status not in ACTIVE | {"needs_approval"}:
+        raise RefusedError(f"The run {run.id} is {run.status}, so there is nothing to pause.", code="wrong_state")
+    if run is state.run:
+        return [event]
+    ahead = state.run
+    if run is state.queue[0] and (ahead is None or (ahead.status in ENDED and not loose_ends(ahead))):
+        return [*start_next(state), event]
+    raise RefusedError(
+        f"The run {run.id} is queued behind another. Pause that one, or cancel this one.", code="wrong_state"
+    )
+
+
+def resume(state: State, run: RunState, event: ev.RunResumed) -> list[ev.Event]:
+    if run.status == "cancelled":
+        raise RefusedError(
+            f"The run {run.id} was cancelled, which is final. Send a new message to its conversation to go on.",
+            code="wrong_state",
+        )
+    if run.status == "failed" and (run is not state.run or (run.error and run.error.code == "interrupted")):
+        raise RefusedError(
+            f"Only a conversation's latest run can be resumed, and another came after {run.id}.", code="wrong_state"
+        )
+    if run is state.run and (run.status in ("paused", "failed") or (event.limits and run.status not in ENDED)):
+        return [event]
+    return []
+
+
+def cancel(state: State, held: bool, now: float, run: RunState, event: ev.RunCancelled) -> list[ev.Event]:
+    if run.status == "cancelled":
+        return []
+    if run.status == "done":
+        raise RefusedError(f"The run {run.id} is done, so there is nothing to cancel.", code="wrong_state")
+    return _closing(state, held, now, event) if run is state.run else [event]
+
+
+def _closing(state: State, held: bool, now: float, end: ev.Event) -> list[ev.Event]:
+    return [end] if held else [end, *loose_ends(extend(state, [(now, end)])[0].current)]

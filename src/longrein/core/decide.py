@@ -1,0 +1,137 @@
+"""The next action, from the state and the time alone.
+
+The loop asks only while it has nothing in flight. So a call that the state shows as started was cut
+off, and recovery is one more rule here.
+"""
+
+from collections.abc import Callable
+from datetime import date
+
+from longrein.core import events as ev
+from longrein.core import limits, recovery, staging
+from longrein.core.actions import Action, CallModel, CallTool, Rest, Sleep, failure, result, write
+from longrein.core.finishing import conclude
+from longrein.core.modes import MODES
+from longrein.core.state import ACTIVE, ENDED, State
+
+LONGEST_SLEEP = 10.0
+MOST_POOR_REPLIES = 3
+AFTER_QUESTION = "This call was skipped: it came after ask_user. Make it again if the answer still calls for it."
+EMPTY_REPLY = "Your last reply was empty. Go on with the task: call a tool or give your answer."
+CUT_REPLY = "Your last reply was cut off at the output limit. Go on from exactly where it stopped."
+
+
+def next_action(state: State, now: float) -> Action:
+    run = state.run
+    if run and (events := recovery.loose_ends(run)):
+        return write(*events)
+    if run is None or run.status in ENDED:
+        return write(*start_next(state)) if state.queue else Rest()
+    if run.status not in ACTIVE:
+        return Rest()
+    if run.status == "waiting" and run.timer and run.timer.until > now:
+        return Rest(run.timer.until)
+    if run.status != "running":
+        return write(ev.RunContinued())
+    for rule in _RULES:
+        if action := rule(state, now):
+            return action
+    action = MODES[run.request.setup.mode].next(run)
+    return _before_turn(state, now) or action if isinstance(action, CallModel) else action
+
+
+def start_next(state: State) -> list[ev.Event]:
+    """Start the first queued run. It takes over the change set, so the run before is done."""
+    run = state.run
+    handed_over = [ended_as_done(state)] if run and run.status == "awaiting_review" else []
+    return [*handed_over, ev.RunStarted(run=state.queue[0].id)]
+
+
+def ended_as_done(state: State) -> ev.RunEnded:
+    run = state.current
+    return ev.RunEnded(status="done", output=run.output or run.question, open_questions=run.open_questions)
+
+
+def _cut_off_call(state: State, now: float) -> Action | None:
+    run = state.current
+    if run.started and not run.started.idempotent:
+        return write(recovery.interrupted(run.calls[0]))
+    return None
+
+
+def _question(state: State, now: float) -> Action | None:
+    run = state.current
+    if run.question is None:
+        return None
+    return write(*(result(call, "skipped", AFTER_QUESTION) for call in run.calls), ev.RunParked(status="needs_input"))
+
+
+def _timer(state: State, now: float) -> Action | None:
+    run = state.current
+    if run.timer is None:
+        return None
+    if run.timer.until > now:
+        return write(ev.RunParked(status="waiting"))
+    return write(result(run.calls[0], "ok", "The time is up.") if run.timer.call else ev.RunContinued())
+
+
+def _next_call(state: State, now: float) -> Action | None:
+    run = state.current
+    if not run.calls:
+        return None
+    if reached := limits.before_call(run):
+        return write(failure(run, now, reached.code, reached.message))
+    return CallTool(run.calls[0])
+
+
+def _retry(state: State, now: float) -> Action | None:
+    run = state.current
+    if not run.model_failures:
+        return None
+    last = run.model_failures[-1]
+    if last.retry_at is None:
+        return write(failure(run, now, "provider", last.message))
+    if last.retry_at - now > LONGEST_SLEEP:
+        return write(ev.TimerSet(until=last.retry_at))
+    return Sleep(last.retry_at) if last.retry_at > now else None
+
+
+def _poor_reply(state: State, now: float) -> Action | None:
+    """An empty, cut or filtered reply is never taken for the answer."""
+    run = state.current
+    if run.reply_due or not run.replies:
+        return None
+    last = run.replies[-1]
+    if last.stop == "filter":
+        message = "The provider's content filter stopped the reply. Reword the task or use another model."
+        return write(failure(run, now, "provider", message))
+    if last.stop == "end" and last.text.strip():
+        return None
+    cut = last.stop == "length"
+    if len(run.replies) < MOST_POOR_REPLIES:
+        return write(ev.NoteAdded(source="reply", text=CUT_REPLY if cut and last.text else EMPTY_REPLY))
+    what = "was cut off at its output limit. Raise max_output" if cut else "was empty. Try another model"
+    return write(failure(run, now, "provider", f"{len(run.replies)} times in a row, the model's reply {what}."))
+
+
+def _before_turn(state: State, now: float) -> Action | None:
+    run = state.current
+    if reached := limits.before_turn(run):
+        return write(failure(run, now, reached.code, reached.message))
+    today = date.fromtimestamp(now).isoformat()
+    if state.date not in (None, today):
+        return write(ev.NoteAdded(source="date", text=today))
+    if state.news:
+        return write(ev.NoteAdded(source="changes", text=" ".join([*state.news, staging.summary(state.entries)])))
+    return None
+
+
+_RULES: tuple[Callable[[State, float], Action | None], ...] = (
+    _cut_off_call,
+    _question,
+    _timer,
+    conclude,
+    _next_call,
+    _retry,
+    _poor_reply,
+)

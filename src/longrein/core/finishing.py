@@ -1,0 +1,59 @@
+"""From a proposed answer to the run's end: verification commands, then the validators."""
+
+import json
+
+from longrein.core import events as ev
+from longrein.core.actions import Action, CallTool, result, write
+from longrein.core.state import State
+from longrein.core.values import Call, Check
+
+ACCEPTED = "Accepted. The run has ended."
+AFTER_FINISH = "This call was skipped: it came after finish."
+REJECTED = "Not finished: {what} failed. Fix the cause and finish again.\n\n{output}"
+KEPT_OUTPUT = 4000
+
+
+def conclude(state: State, now: float) -> Action | None:
+    run = state.current
+    answer = run.answer
+    if answer is None:
+        return None
+    if run.calls and run.calls[0].engine:
+        return CallTool(run.calls[0])
+
+    setup, results = run.request.setup, run.answer_results
+    commands = list(dict.fromkeys(c for c in (answer.verification, setup.verify) if c and setup.workspace))
+    events: list[ev.Event] = []
+    if results:
+        last, verified = results[-1], len(results) <= len(commands)
+        what = f"the verification command `{commands[len(results) - 1]}`" if verified else "the check of your changes"
+        if verified:
+            events.append(_checked(state, commands[len(results) - 1], last))
+        if last.outcome != "ok":
+            text = REJECTED.format(what=what, output=last.text)
+            told = result(run.calls[0], "negative", text) if answer.call else ev.NoteAdded(source="check", text=text)
+            return write(*events, ev.AnswerRejected(), told)
+
+    tests = [("shell", {"command": command}) for command in commands]
+    if state.entries:
+        tests.append(("check_changes", {}))
+    if len(results) < len(tests):
+        name, arguments = tests[len(results)]
+        call = Call(id=f"check_{state.seq}", name=name, arguments=json.dumps(arguments), engine=True)
+        return write(*events, ev.CallAdded(call=call))
+
+    events += [result(call, "ok", ACCEPTED) for call in run.calls[:1]]
+    events += [result(call, "skipped", AFTER_FINISH) for call in run.calls[1:]]
+    end = ev.RunEnded(
+        status="awaiting_review" if state.entries else "done",
+        output=answer.text,
+        open_questions=answer.open_questions,
+        latency=round(now - run.asked, 3),
+    )
+    return write(*events, end)
+
+
+def _checked(state: State, command: str, outcome: ev.ToolFinished) -> ev.AnswerChecked:
+    covers = state.staged.hash if state.staged else None
+    check = Check(command=command, passed=outcome.outcome == "ok", output=outcome.text[-KEPT_OUTPUT:], covers=covers)
+    return ev.AnswerChecked(check=check)

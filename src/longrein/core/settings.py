@@ -1,0 +1,56 @@
+"""What a user can set for a run. These values are stored with the run that uses them."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from longrein.core.errors import ConfigError
+from longrein.core.text import explain
+
+Count = Annotated[int, Field(ge=0, le=10**15, strict=True)]
+
+
+class Setting(BaseModel):
+    """A frozen value that people write, in Python or in TOML, so its errors are sentences."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **values: object) -> None:
+            try:
+                super().__init__(**values)
+            except ValidationError as error:
+                kind = type(self)
+                raise ConfigError(explain(error, kind.model_fields, f"{kind.__name__.lower()}.")) from None
+
+        # Inside another model the plain validator must run, so that errors keep their whole path.
+        __init__.__pydantic_base_init__ = True
+
+    def over(self, other: Self) -> Self:
+        """These values, with the other's where these say nothing."""
+        return other.model_copy(update={name: value for name, value in self if value is not None})
+
+
+class Limits(Setting):
+    """Hard totals for one run. `None` takes the default, and 0 is unlimited."""
+
+    turns: Count | None = None
+    tool_calls: Count | None = None
+    tool_failures: Count | None = None
+    round_turns: Count | None = None
+
+
+class Sandbox(Setting):
+    """What a shell command may reach beyond the staged folder."""
+
+    mode: Literal["auto", "overlay", "landlock", "none"] = "auto"
+    network: Annotated[bool, Field(strict=True)] = False
+    env: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
+    """Names of environment variables to pass in."""
+    read: tuple[str, ...] = ()
+    """Folders outside the workspace to show read-only."""
+    allow: tuple[str, ...] = ()
+    """Private files in the workspace that tools and commands may use."""
+    setup: str | None = None
+    """A command that runs once for each view, before the first other command."""

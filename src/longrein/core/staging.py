@@ -1,0 +1,124 @@
+"""The fold rules for change sets, and how a change set is described to the model."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from longrein.core import events as ev
+from longrein.core.state import Changes, State
+from longrein.core.text import some
+from longrein.core.values import Entry
+
+
+def summary(entries: Mapping[str, Entry]) -> str:
+    if not entries:
+        return "Nothing is staged."
+    return f"Staged so far: {some((f'{key} ({entries[key].change})' for key in sorted(entries)), 40)}."
+
+
+def merged(entries: Mapping[str, Entry], new: Iterable[Entry], dropped: Iterable[str]) -> dict[str, Entry]:
+    result = {**entries, **{entry.key: entry for entry in new}}
+    for key in dropped:
+        result.pop(key, None)
+    return result
+
+
+def remind(state: State) -> State:
+    """Have the model told what is staged before its next turn, if anything is."""
+    return _tell(state, "Your edits are staged and have not been applied.") if state.entries else state
+
+
+def _tell(state: State, news: str) -> State:
+    return state if state.news[-1:] == (news,) else state._replace(news=(*state.news, news))
+
+
+def _put(state: State, changes: Changes) -> State:
+    return state._replace(changesets={**state.changesets, changes.id: changes})
+
+
+def _staged(state: State, event: ev.ChangesStaged, time: float) -> State:
+    changes = state.changesets.get(event.changeset) or Changes(event.changeset)
+    entries = merged(changes.entries, event.entries, event.dropped)
+    touched = {*event.dropped, *(entry.key for entry in event.entries)}
+    return _put(state, replace(changes, entries=entries, findings=()))._replace(
+        run=state.current._replace(changeset=changes.id),
+        seen={key: hash for key, hash in state.seen.items() if key not in touched},
+    )
+
+
+def _sandbox_chosen(state: State, event: ev.SandboxChosen, time: float) -> State:
+    return state._replace(run=state.current._replace(sandbox=event))
+
+
+def _seen(state: State, event: ev.FileSeen, time: float) -> State:
+    return state._replace(seen={**state.seen, event.key: event.hash})
+
+
+def _left(state: State, event: ev.FilesLeft, time: float) -> State:
+    return state._replace(left=event.files)
+
+
+def _validated(state: State, event: ev.ChangesValidated, time: float) -> State:
+    return _put(state, replace(state.staged, findings=event.findings)) if state.staged else state
+
+
+def _refreshed(state: State, event: ev.ChangesRefreshed, time: float) -> State:
+    changes = state.changesets[event.changeset]
+    state = _put(state, replace(changes, entries=merged(changes.entries, event.entries, event.dropped)))
+    keys = [*(entry.key for entry in event.entries), *event.dropped]
+    return _tell(state, f"The user's own edits were merged into {some(keys)}.")
+
+
+def _write_started(state: State, event: ev.WriteStarted, time: float) -> State:
+    return _put(state, replace(state.changesets[event.changeset], writing=event))
+
+
+def _write_abandoned(state: State, event: ev.WriteAbandoned, time: float) -> State:
+    return _put(state, replace(state.changesets[event.changeset], writing=None))
+
+
+def _applied(state: State, event: ev.ChangesApplied, time: float) -> State:
+    changes = state.changesets[event.changeset]
+    write = changes.writing
+    assert write
+    keys = [entry.key for entry in write.entries]
+    rest = merged(changes.entries, (), keys)
+    status = changes.status if rest else "applied"
+    changes = replace(changes, status=status, entries=rest, applied=(*changes.applied, write), writing=None)
+    written = {entry.key: entry.new.hash for entry in write.entries if entry.new}
+    state = _put(state, changes)._replace(seen={**state.seen, **written})
+    return _tell(state, f"The user applied your changes to {some(keys)}.")
+
+
+def _undone(state: State, event: ev.ChangesUndone, time: float) -> State:
+    changes = state.changesets[event.changeset]
+    undone = changes.applied[-1].entries
+    entries = dict(changes.entries)
+    for entry in undone:  # a later revision of the same key now builds on the older base
+        entries[entry.key] = Entry(key=entry.key, base=entry.base, new=entries.get(entry.key, entry).new)
+    entries = {key: entry for key, entry in entries.items() if entry.base != entry.new}
+    changes = replace(changes, entries=entries, applied=changes.applied[:-1], writing=None)
+    state = _put(state, changes if changes.status == "open" else replace(changes, status="undone"))
+    return _tell(state, f"The user undid the changes that had been applied to {some(e.key for e in undone)}.")
+
+
+def _discarded(state: State, event: ev.ChangesDiscarded, time: float) -> State:
+    changes = state.changesets[event.changeset]
+    state = _put(state, replace(changes, status="discarded", entries={}, findings=()))
+    left = {} if changes.status == "open" else state.left
+    return _tell(state._replace(left=left), f"The user discarded your changes to {some(changes.entries)}.")
+
+
+RULES: Mapping[type[ev.Event], Callable[[State, Any, float], State]] = {
+    ev.ChangesStaged: _staged,
+    ev.SandboxChosen: _sandbox_chosen,
+    ev.FileSeen: _seen,
+    ev.FilesLeft: _left,
+    ev.ChangesValidated: _validated,
+    ev.ChangesRefreshed: _refreshed,
+    ev.WriteStarted: _write_started,
+    ev.WriteAbandoned: _write_abandoned,
+    ev.ChangesApplied: _applied,
+    ev.ChangesUndone: _undone,
+    ev.ChangesDiscarded: _discarded,
+}

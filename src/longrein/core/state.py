@@ -1,0 +1,168 @@
+"""The state of a conversation, and the table of a run's legal moves. Only `fold` makes new states."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+from longrein.core import events as ev
+from longrein.core.settings import Limits
+from longrein.core.values import Call, Check, Entry, Failure, Finding, Status, Task, Tokens
+
+MOVES: Mapping[Status, tuple[Status, ...]] = {
+    "queued": ("running", "paused", "cancelled"),
+    "running": ("waiting", "needs_input", "needs_approval", "paused", "awaiting_review", "done", "failed", "cancelled"),
+    "waiting": ("running", "paused", "cancelled"),
+    "needs_input": ("queued", "done", "cancelled"),
+    "needs_approval": ("queued", "running", "paused", "failed", "cancelled"),
+    "paused": ("queued", "failed", "cancelled"),
+    "awaiting_review": ("queued", "done", "cancelled"),
+    "failed": ("queued", "cancelled"),
+    "done": (),
+    "cancelled": (),
+}
+ACTIVE: frozenset[Status] = frozenset({"queued", "running", "waiting"})
+"""The run goes on without a person."""
+ENDED: frozenset[Status] = frozenset({"awaiting_review", "done", "failed", "cancelled"})
+"""The next run may start."""
+
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+class RunState(NamedTuple):
+    id: str
+    request: ev.RunQueued
+    limits: Limits
+    created: float
+    asked: float
+    """When the user last sent this run a message."""
+    status: Status = "queued"
+    memory: object = None
+    """The mode's own state."""
+
+    turns: int = 0
+    tool_calls: int = 0
+    tokens: Tokens = Tokens()
+    failures: Mapping[str, int] = _EMPTY
+    """Failures in a row, by tool."""
+
+    model_calls: int = 0
+    model_call: ev.ModelCalled | None = None
+    """Sent, and not yet answered."""
+    model_failures: tuple[ev.ModelFailed, ...] = ()
+    """Since the last reply."""
+    replies: tuple[ev.ModelReplied, ...] = ()
+    """Replies without calls that have not yet led to anything."""
+    reply_due: bool = True
+    """The model has something to answer."""
+
+    calls: tuple[Call, ...] = ()
+    """Unanswered, in the order in which they run."""
+    started: ev.ToolStarted | None = None
+    """In flight; or cut off, if the loop is asked for its next action."""
+    begun: tuple[str, ...] = ()
+    """Calls of this turn that ran and are answered later, as `wait` and `finish` are."""
+    timer: ev.TimerSet | None = None
+    tasks: tuple[Task, ...] = ()
+
+    answer: ev.AnswerProposed | None = None
+    answer_results: tuple[ev.ToolFinished, ...] = ()
+    """The results of the engine's calls that test the answer."""
+    checks: tuple[Check, ...] = ()
+
+    question: str | None = None
+    output: str | None = None
+    open_questions: tuple[str, ...] = ()
+    error: Failure | None = None
+    changeset: str | None = None
+    sandbox: ev.SandboxChosen | None = None
+
+
+def digest(entries: Iterable[Entry]) -> str:
+    """The SHA-256 that a reviewer's approval is bound to: every key, base, content and mode."""
+    rows = [
+        [entry.key, *([side.hash, side.mode] if side else None for side in (entry.base, entry.new))]
+        for entry in sorted(entries, key=lambda entry: entry.key)
+    ]
+    return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A change set. Only an open one is part of the agent's view."""
+
+    id: str
+    status: Literal["open", "applied", "undone", "discarded"] = "open"
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    """Not yet applied."""
+    applied: tuple[ev.WriteStarted, ...] = ()
+    """Each apply that has not been undone, oldest first."""
+    writing: ev.WriteStarted | None = None
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def shown(self) -> tuple[Entry, ...]:
+        """What a review shows: the entries that are left, or else all that was applied."""
+        merged = dict(self.entries)
+        for write in () if self.entries else self.applied:
+            for entry in write.entries:
+                base = merged.get(entry.key, entry).base
+                merged[entry.key] = Entry(key=entry.key, base=base, new=entry.new)
+        return tuple(merged[key] for key in sorted(merged) if merged[key].base != merged[key].new)
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(self.shown)
+
+
+class State(NamedTuple):
+    seq: int = 0
+    run: RunState | None = None
+    """The latest run that has started."""
+    queue: tuple[RunState, ...] = ()
+    past: Mapping[str, RunState] = _EMPTY
+
+    prompt: ev.PromptFixed | None = None
+    date: str | None = None
+    """The date that the model last heard."""
+    news: tuple[str, ...] = ()
+    """What the model has yet to hear about the change set."""
+    long_results: Mapping[str, str] = _EMPTY
+    """Blobs, by call."""
+
+    changesets: Mapping[str, Changes] = _EMPTY
+    seen: Mapping[str, str] = _EMPTY
+    left: Mapping[str, str] = _EMPTY
+
+    @property
+    def current(self) -> RunState:
+        assert self.run, "no run has started"
+        return self.run
+
+    @property
+    def staged(self) -> Changes | None:
+        """The open change set. Only the latest can be open."""
+        if not self.changesets:
+            return None
+        latest = list(self.changesets.values())[-1]
+        return latest if latest.status == "open" else None
+
+    @property
+    def entries(self) -> Mapping[str, Entry]:
+        staged = self.staged
+        return staged.entries if staged else _EMPTY
+
+    def find(self, run_id: str) -> RunState | None:
+        if self.run and self.run.id == run_id:
+            return self.run
+        return self.past.get(run_id) or next((run for run in self.queue if run.id == run_id), None)
+
+    def at_rest(self, run_id: str) -> bool:
+        """The run has ended or needs a person, or it is queued behind one that needs a person."""
+        run = self.find(run_id)
+        if run is None or run.status not in ACTIVE:
+            return True
+        return self.run is not None and self.run.status not in ACTIVE | ENDED

@@ -1,0 +1,116 @@
+"""The values that events carry. Their fields and defaults are part of the stored format."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from longrein.core.settings import Sandbox
+
+Status = Literal[
+    "queued", "running", "waiting", "needs_input", "needs_approval",
+    "paused", "awaiting_review", "done", "failed", "cancelled",
+]  # fmt: skip
+
+Outcome = Literal[
+    "ok",
+    "negative",  # the tool worked and reports bad news, such as a command's non-zero exit
+    "error",  # the tool failed, or the call was invalid
+    "refused",  # the gate did not let it run
+    "skipped",  # it never started
+    "interrupted",  # it started, and its outcome is unknown
+]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Setup(Value):
+    """What a run was started with, so that any process can carry it on. It never holds a key."""
+
+    agent: str
+    model: str
+    base_url: str
+    mode: str = "react"
+    workspace: str | None = None
+    sandbox: Sandbox | None = None
+    verify: str | None = None
+    require_finish: bool = False
+    unattended: bool = False
+    custom: bool = False
+    """The agent has tools or instructions of its own, so these settings alone cannot stand in for it."""
+    origin: dict[str, str] = {}
+    """Where the door that started the run found the agent."""
+
+
+class Call(Value):
+    id: str
+    name: str
+    arguments: str = "{}"
+    """The text of a JSON object."""
+    provider_id: str | None = None
+    fault: str | None = None
+    """Why the model's arguments could not be read. Such a call never runs."""
+    engine: bool = False
+    """The engine made this call itself, so the model's history does not show it."""
+    extra: dict[str, JsonValue] | None = None
+    """Fields that the provider wants back with the call."""
+
+
+class Tokens(Value):
+    input: int = 0
+    """Cached ones included."""
+    cached: int = 0
+    output: int = 0
+
+
+class Failure(Value):
+    code: str
+    message: str
+
+
+class Task(Value):
+    id: int
+    title: str
+    status: Literal["pending", "in_progress", "done", "skipped"] = "pending"
+
+
+class Check(Value):
+    """One run of a verification command."""
+
+    command: str
+    passed: bool
+    output: str
+    covers: str | None = None
+    """The hash of the change set that it ran against."""
+
+
+class Finding(Value):
+    """What a validator says of one entry. An error makes the change set invalid."""
+
+    key: str
+    message: str
+    error: bool = False
+
+
+class Version(Value):
+    hash: str
+    """The SHA-256 of the content, which is also its blob's name."""
+    mode: int = 0
+
+
+class Entry(Value):
+    """One staged change. No `base` is an addition, and no `new` a deletion."""
+
+    key: str
+    base: Version | None = None
+    new: Version | None = None
+    raced: bool = False
+    """Someone changed the original while a command worked on it, so the true base is unknown."""
+
+    @property
+    def change(self) -> Literal["added", "modified", "deleted"]:
+        return "deleted" if self.new is None else "added" if self.base is None else "modified"
+
+    def reversed(self) -> "Entry":
+        return Entry(key=self.key, base=self.new, new=self.base)

@@ -1,0 +1,99 @@
+"""People's views of the journal: the timeline, the stream with content, and the transcript."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from longrein.core import events as ev
+from longrein.core.values import Call
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that happened in a run. A live event has the `seq` of the stored one before it."""
+
+    seq: int
+    type: str
+    time: str
+    data: dict[str, Any]
+
+
+def timestamp(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def timeline_event(record: ev.Record) -> Event:
+    """What happened, with no goal, argument, result or staged text."""
+    event = record.event
+    data = event.model_dump(mode="json", include=set(event.public), exclude_none=True)
+    match event:
+        case ev.ToolFinished():
+            data["ok"] = event.outcome == "ok"
+        case ev.RunEnded() if event.error:
+            data["code"] = event.error.code
+        case ev.AnswerChecked():
+            data["passed"] = event.check.passed
+        case ev.ChangesStaged():
+            data["entries"] = len(event.entries)
+    return Event(record.seq, event.type, timestamp(record.time), data)
+
+
+def content_event(record: ev.Record) -> Event:
+    """The same event with its content, for the run's owner."""
+    event = record.event
+    data = timeline_event(record).data
+    if not isinstance(event, ev.NoteAdded | ev.PromptFixed | ev.WriteStarted):
+        data |= event.model_dump(mode="json", exclude={"reasoning", "setup"})
+    if isinstance(event, ev.ModelReplied):
+        data["calls"] = [_call(call) for call in event.calls]
+    elif isinstance(event, ev.CallAdded):
+        data["call"] = _call(event.call)
+    return Event(record.seq, event.type, timestamp(record.time), data)
+
+
+def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
+    """What was said and done, in the order in which the model met it, without the host's notes."""
+    entries: list[dict[str, Any]] = []
+    queued: dict[str, ev.Record] = {}
+    answer: ev.AnswerProposed | None = None
+
+    def add(record: ev.Record, role: str, content: str, **more: object) -> None:
+        entries.append({"role": role, "content": content, **more, "run": record.run, "time": timestamp(record.time)})
+
+    def add_goal(record: ev.Record) -> None:
+        assert isinstance(record.event, ev.RunQueued)
+        add(record, "user", record.event.goal)
+
+    for record in records:
+        match event := record.event:
+            case ev.RunQueued():
+                queued[event.run] = record
+            case ev.RunStarted():
+                add_goal(queued.pop(event.run))
+            case ev.UserReplied():
+                add(record, "user", event.text)
+            case ev.ModelReplied() if event.calls:
+                add(record, "assistant", event.text, tool_calls=[_call(call) for call in event.calls])
+            case ev.ModelReplied() if event.text:
+                add(record, "assistant", event.text)
+            case ev.CallAdded():
+                add(record, "engine", "", tool_calls=[_call(event.call)])
+            case ev.ToolFinished():
+                add(record, "tool", event.text, tool=event.tool, call=event.call, outcome=event.outcome)
+            case ev.AnswerProposed():
+                answer = event
+            case ev.RunEnded() if answer:
+                if event.status != "failed":
+                    if answer.call:
+                        add(record, "assistant", answer.text)
+                    next(e for e in reversed(entries) if e["role"] == "assistant")["latency"] = event.latency
+                answer = None
+    for record in queued.values():
+        add_goal(record)
+    return entries
+
+
+def _call(call: Call) -> dict[str, Any]:
+    return {"id": call.id, "name": call.name, "arguments": json.loads(call.arguments)}

@@ -1,0 +1,83 @@
+"""Checks of an installation. None of them contacts a provider."""
+
+import asyncio
+import platform
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from longrein import __version__
+from longrein.agent import Agent
+from longrein.changes import disk
+from longrein.core.blobs import Blobs
+from longrein.core.errors import LongreinError
+from longrein.core.settings import Sandbox
+from longrein.core.state import State
+from longrein.core.text import some
+from longrein.engine.definition import anchored, existing_folder
+from longrein.journal.schema import FORMAT
+from longrein.models import providers
+from longrein.runtime import Runtime
+from longrein.sandbox.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    status: Literal["ok", "warning", "error"]
+    detail: str
+    data: dict[str, object] = field(default_factory=dict)
+
+
+def installation() -> list[Verdict]:
+    git = shutil.which("git")
+    return [
+        Verdict("version", "ok", f"Longrein {__version__} on Python {platform.python_version()}"),
+        Verdict("git", "ok" if git else "warning", git or "Not installed, so merging and --commit cannot work."),
+    ]
+
+
+def model(agent: Agent) -> Verdict:
+    endpoint = providers.resolve(agent.model, agent.base_url, agent.api_key)
+    return Verdict(
+        "model", "ok", f"{agent.model} at {endpoint.base_url}, {'with a' if endpoint.key else 'with no'} key"
+    )
+
+
+def strongest_sandbox(folder: Path, database: Path) -> str:
+    return Workspace(folder.resolve(), Sandbox(), database.resolve(), "trial", []).kind
+
+
+async def storage_and_sandbox(runtime: Runtime, folder: Path, settings: Sandbox) -> AsyncIterator[Verdict]:
+    try:
+        async with runtime._engine as engine:
+            await engine.services.journal.verify()
+            yield Verdict("database", "ok", f"{engine.database}, format {FORMAT}")
+    except LongreinError as error:
+        yield Verdict("database", "error", str(error))
+    scratch = Path(tempfile.mkdtemp(prefix="longrein-doctor-")).resolve()
+    try:
+        yield await _sandbox(runtime._engine.database, existing_folder(folder), settings, scratch)
+    except LongreinError as error:
+        yield Verdict("sandbox", "error", str(error))
+    finally:
+        disk.remove(scratch)
+
+
+async def _sandbox(database: Path, root: Path, settings: Sandbox, scratch: Path) -> Verdict:
+    """Choose the form for the real folder, then run a command in that form on an empty one."""
+    chosen = await asyncio.to_thread(Workspace, root, anchored(settings, root), database, "doctor", [])
+    disk.remove(chosen.folder)
+    (scratch / "folder").mkdir()
+    trial = Workspace(scratch / "folder", Sandbox(mode=chosen.kind), scratch / "journal", "doctor", [])
+    ran = await trial.shell("echo staged > file", 30, State(), Blobs(lambda _: b""), lambda _: None)
+    if [entry.key for entry in ran.collected.entries] != ["file"] or (scratch / "folder/file").exists():
+        return Verdict("sandbox", "error", f"A trial command failed under {chosen.kind}: {ran.exit.output.strip()}")
+    data: dict[str, object] = chosen.chosen.model_dump(mode="json") | {
+        "read": [str(path) for path in chosen.reach.read]
+    }
+    detail = chosen.kind + (f" ({some(chosen.passed_over)})" if chosen.passed_over else "")
+    return Verdict("sandbox", "warning" if chosen.kind == "none" else "ok", detail, data)

@@ -1,0 +1,1 @@
+"""The engine performs what the core decides. Start reading at `loop.py`."""

@@ -1,0 +1,132 @@
+"""What an agent is made of, checked when it is made. `longrein.Agent` adds the ways to run one."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from longrein.core.errors import ConfigError
+from longrein.core.modes import MODES
+from longrein.core.settings import Limits, Sandbox
+from longrein.core.text import clean, suggest
+from longrein.core.values import Setup
+from longrein.models import providers
+from longrein.tools import builtin, control
+from longrein.tools.define import Tool
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    model: str
+    """`provider:name`."""
+    _: KW_ONLY
+    name: str = "default"
+    instructions: str = ""
+    tools: Sequence[Callable[..., Any] | str] = ()
+    """Functions, and the names of built-in tools that need no workspace."""
+    limits: Limits = field(default_factory=Limits)
+    mode: str = "react"
+    workspace: str | os.PathLike[str] | None = None
+    sandbox: Sandbox = field(default_factory=Sandbox)
+    verify: str | None = None
+    """A command that must pass before the run may end."""
+    require_finish: bool = False
+    """Take a plain answer for a question, so that only `finish` ends the run."""
+    unattended: bool = False
+    """Nobody will answer questions: the agent notes its assumptions instead."""
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    max_output: int | None = None
+    origin: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Stored with each run, for a door that must find this agent again in another process."""
+
+    def __post_init__(self) -> None:
+        kinds = {"model": str, "name": str, "instructions": str, "limits": Limits, "sandbox": Sandbox}
+        for name, kind in kinds.items():
+            if not isinstance(getattr(self, name), kind):
+                raise ConfigError(f"An agent's {name} must be a {kind.__name__}, not {getattr(self, name)!r}.")
+        providers.profile_of(self.model)
+        if self.base_url:
+            providers.check_url(self.base_url)
+        if self.mode not in MODES:
+            raise ConfigError(
+                f'There is no mode "{self.mode}".{suggest(self.mode, MODES)} The modes are {", ".join(MODES)}.'
+            )
+        if self.max_output is not None and not (isinstance(self.max_output, int) and self.max_output > 0):
+            raise ConfigError(f"max_output is {self.max_output!r}. Give a number of tokens, more than 0.")
+        if self.verify and self.workspace is None:
+            raise ConfigError("verify is a command to run in the workspace, and this agent has none. Give it one.")
+        self.toolbox(self.workspace is not None, self.require_finish)
+
+    @cached_property
+    def _own_tools(self) -> list[Tool]:
+        if isinstance(self.tools, str) or callable(self.tools):
+            raise ConfigError("An agent's tools must be a list.")
+        found = []
+        for item in self.tools:
+            if not isinstance(item, str):
+                found.append(item if isinstance(item, Tool) else Tool(item))
+            elif item in builtin.ON_REQUEST:
+                found.append(builtin.ON_REQUEST[item])
+            else:
+                raise ConfigError(
+                    f'"{item}" is not a tool that can be asked for by name.{suggest(item, builtin.ON_REQUEST)} '
+                    f"Those are {', '.join(builtin.ON_REQUEST)}; file and shell tools come with a workspace."
+                )
+        return found
+
+    def toolbox(self, workspace: bool, require_finish: bool) -> dict[str, Tool]:
+        given = builtin.for_workspace() if workspace else [control.finish] if require_finish else []
+        box: dict[str, Tool] = {}
+        for item in *given, *self._own_tools:
+            if box.setdefault(item.spec.name, item) is not item:
+                raise ConfigError(f'Two tools are named "{item.name}". Rename one with tool(function, name="...").')
+        return box
+
+    def setup(self) -> Setup:
+        """What a new run keeps of this agent. Raises ConfigError if it could not start."""
+        endpoint = providers.resolve(self.model, self.base_url, self.api_key)
+        root = None if self.workspace is None else existing_folder(self.workspace)
+        return Setup(
+            agent=self.name,
+            model=self.model,
+            base_url=endpoint.base_url,
+            mode=self.mode,
+            workspace=str(root) if root else None,
+            sandbox=anchored(self.sandbox, root) if root else None,
+            verify=self.verify,
+            require_finish=self.require_finish,
+            unattended=self.unattended,
+            custom=bool(self.tools or self.instructions),
+            origin=dict(self.origin),
+        )
+
+
+def existing_folder(path: str | os.PathLike[str]) -> Path:
+    root = Path(os.path.realpath(os.path.expanduser(path)))
+    if not os.path.isdir(root):
+        what = "is not a folder" if os.path.exists(root) else "does not exist"
+        raise ConfigError(f"The workspace {root} {what}. Name an existing folder.", code="no_workspace")
+    if root == root.parent or clean(str(root)) != str(root):
+        raise ConfigError(f"The folder {clean(str(root))} cannot be a workspace. Name a project's folder, in UTF-8.")
+    if not os.access(root, os.R_OK | os.X_OK):
+        raise ConfigError(f"The workspace {root} cannot be read. Check its permissions.", code="no_workspace")
+    return root
+
+
+def anchored(sandbox: Sandbox, root: Path) -> Sandbox:
+    """Paths as keys inside the workspace, and as absolute read-only paths outside it."""
+    allow, read = [], []
+    for name in *sandbox.allow, *sandbox.read:
+        path = Path(os.path.realpath(root / os.path.expanduser(name)))
+        if path.is_relative_to(root):
+            allow += [str(path.relative_to(root))] if name in sandbox.allow else []
+        elif not os.path.exists(path):
+            raise ConfigError(f"The sandbox is to show {path}, which does not exist. Check --allow and sandbox.read.")
+        elif path == path.parent or path.parts[1] in ("proc", "dev"):
+            raise ConfigError(f"The sandbox cannot show {path}. Name the folders that commands need.")
+        else:
+            read.append(str(path))
+    return sandbox.model_copy(update={"allow": tuple(allow), "read": tuple(read)})

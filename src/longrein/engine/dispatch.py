@@ -1,0 +1,188 @@
+"""Dispatch within one process: a task for each conversation that has work, and none for one that waits."""
+
+import asyncio
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from longrein.core import events as ev
+from longrein.core.actions import Action, CallModel, CallTool, Rest
+from longrein.core.decide import next_action
+from longrein.core.errors import LongreinError, RefusedError
+from longrein.core.recovery import loose_ends
+from longrein.core.state import ENDED, RunState, State
+from longrein.engine import review
+from longrein.engine.loop import drive
+from longrein.engine.services import Services
+from longrein.engine.session import Session, busy, holding
+
+RETRY_SECONDS = 0.25
+"""How often a conversation that another process holds is looked at, in case that process has died."""
+ORPHAN_SECONDS = 5.0
+"""How long a run whose agent we lack may go undriven before waiting for it is an error."""
+LONGEST_TIMER = 60.0
+"""Timers are set again after this, since the loop's clock stands still while a machine sleeps."""
+
+
+@dataclass
+class _Lane:
+    conversation: str
+    state: State
+    wanted: dict[str, tuple[int, asyncio.Future[State]]] = field(default_factory=dict)
+    """By run: the state that its waiter has seen, and what it waits on."""
+    watching: ExitStack = field(default_factory=ExitStack)
+    task: asyncio.Task[None] | None = None
+    timer: asyncio.TimerHandle | None = None
+    again: bool = False
+    orphaned: float | None = None
+
+
+class Dispatcher:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._lanes: dict[str, _Lane] = {}
+
+    def wake(self, conversation: str, run_id: str, seen: State) -> asyncio.Future[State]:
+        """Have the run driven, here or by whoever holds it. The future is done when the run is at rest."""
+        lane = self._lanes.get(conversation)
+        if lane is None:
+            lane = self._lanes[conversation] = _Lane(conversation, seen)
+            watch = self._services.journal.watch(conversation, lambda: self._kick(lane), lambda: lane.state.seq)
+            lane.watching.enter_context(watch)
+        seq, future = lane.wanted.get(run_id) or (0, _future())
+        lane.wanted[run_id] = max(seq, seen.seq), future
+        self._kick(lane)
+        return future
+
+    async def step(self, conversation: str, run_id: str) -> State:
+        """One model turn, or one turn's tool calls."""
+        kinds: set[type] = set()
+
+        def wanted(state: State, action: Action) -> bool:
+            run = state.find(run_id)
+            assert run
+            if isinstance(action, CallModel):
+                done = CallTool in kinds or run.turns > turns
+            else:
+                done = isinstance(action, CallTool) and CallModel in kinds and not action.call.engine
+            if isinstance(action, CallModel | CallTool) and not done:
+                kinds.add(type(action))
+            return not done and (_is_tidying(state) or (_next_up(state) is run and not state.at_rest(run_id)))
+
+        async with holding(self._services, conversation) as session:
+            if session is None:
+                raise busy(conversation)
+            run = session.state.find(run_id)
+            turns = run.turns if run else 0
+            await review.recover(session)
+            await drive(session, wanted)
+            return session.state
+
+    async def close(self) -> None:
+        """Stop driving. What is in flight is cut off, and is taken up again as after a crash."""
+        lanes = list(self._lanes.values())
+        for lane in lanes:
+            self._end(lane, RefusedError("The runtime was closed before the run ended. Resume it.", code="closed"))
+        if tasks := [lane.task for lane in lanes if lane.task and lane.task.cancel()]:
+            await asyncio.wait(tasks)
+
+    def _kick(self, lane: _Lane) -> None:
+        lane.again = True
+        if lane.task is None:
+            if lane.timer:
+                lane.timer.cancel()
+            lane.task = asyncio.create_task(self._work(lane))
+
+    async def _work(self, lane: _Lane) -> None:
+        try:
+            delay = None
+            while lane.again:
+                lane.again = False
+                delay = await self._attempt(lane)
+                self._settle(lane, lane.state, driving=False)
+        except Exception as error:
+            self._end(lane, error)
+        else:
+            if not lane.wanted:
+                self._end(lane)
+            elif delay is not None:
+                lane.timer = asyncio.get_running_loop().call_later(min(delay, LONGEST_TIMER), self._kick, lane)
+        finally:
+            lane.task = None
+
+    async def _attempt(self, lane: _Lane) -> float | None:
+        """Drive if there is work for us. Returns the seconds until the next attempt, if time alone calls for one."""
+        services = self._services
+        lane.state = await services.journal.state(lane.conversation, lane.state)
+        if self._has_work(lane):
+            try:
+                async with holding(services, lane.conversation) as session:
+                    if session is None:
+                        return RETRY_SECONDS
+                    await self._drive(lane, session)
+            except RefusedError as error:
+                if error.code != "hold_lost":
+                    raise
+                return RETRY_SECONDS
+        action, run = next_action(lane.state, time.time()), _next_up(lane.state)
+        if isinstance(action, Rest):
+            return None if action.until is None else action.until - time.time()
+        if run and not run.request.client_driven and not await services.journal.is_held(lane.conversation):
+            lane.orphaned = lane.orphaned or time.monotonic()
+            if time.monotonic() - lane.orphaned > ORPHAN_SECONDS:
+                services.agent(run)
+        else:
+            lane.orphaned = None
+        return RETRY_SECONDS
+
+    async def _drive(self, lane: _Lane, session: Session) -> None:
+        await review.recover(session)
+        session.on_commit = lambda state: self._settle(lane, state, driving=True)
+        if session.state.run and session.state.run.status == "running":  # its last driver is gone
+            session.intend([ev.RunContinued()])
+        await drive(session, lambda state, action: self._wants(lane, state))
+
+    def _has_work(self, lane: _Lane) -> bool:
+        return not isinstance(next_action(lane.state, time.time()), Rest) and self._wants(lane, lane.state)
+
+    def _wants(self, lane: _Lane, state: State) -> bool:
+        if _is_tidying(state):
+            return True
+        run = _next_up(state)
+        if run is None or all(state.at_rest(run_id) for run_id in lane.wanted):
+            return False
+        return (run.id in lane.wanted or not run.request.client_driven) and self._services.find_agent(run) is not None
+
+    def _settle(self, lane: _Lane, state: State, *, driving: bool) -> None:
+        lane.state = state
+        for run_id, (seen, future) in list(lane.wanted.items()):
+            if state.seq >= seen and state.at_rest(run_id) and not (driving and state.current.id == run_id):
+                future.set_result(state)
+                del lane.wanted[run_id]
+                if any(run.id == run_id for run in state.queue):  # it goes on once the run ahead does
+                    lane.wanted[run_id] = state.seq + 1, _future()
+
+    def _end(self, lane: _Lane, error: Exception | None = None) -> None:
+        if self._lanes.get(lane.conversation) is lane:
+            del self._lanes[lane.conversation]
+        lane.watching.close()
+        if lane.timer:
+            lane.timer.cancel()
+        for _, future in lane.wanted.values():
+            future.set_exception(error or LongreinError("The run is no longer driven."))
+        lane.wanted.clear()
+
+
+def _future() -> asyncio.Future[State]:
+    future: asyncio.Future[State] = asyncio.get_running_loop().create_future()
+    future.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody has to wait for a run
+    return future
+
+
+def _next_up(state: State) -> RunState | None:
+    return state.run if state.run and state.run.status not in ENDED else next(iter(state.queue), None)
+
+
+def _is_tidying(state: State) -> bool:
+    """Closing what was cut off needs no agent, so any driver does it."""
+    return state.run is not None and bool(loose_ends(state.run))

@@ -1,0 +1,93 @@
+"""The engine's life: it opens for its first user and closes after its last."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from pathlib import Path
+
+from longrein.core.errors import ConfigError, LongreinError
+from longrein.core.state import RunState
+from longrein.engine import review
+from longrein.engine.definition import Definition
+from longrein.engine.dispatch import Dispatcher
+from longrein.engine.services import Services
+from longrein.engine.session import holding
+from longrein.journal.journal import Journal
+
+log = logging.getLogger("longrein")
+
+
+class Engine:
+    """A run's handle can outlive its runtime's block: each of its methods opens the engine again."""
+
+    services: Services
+    dispatcher: Dispatcher
+
+    def __init__(self, database: Path, agents: Iterable[Definition], deps: Callable[[], object] | None) -> None:
+        self.database, self._deps = database, deps
+        self.agents: dict[str, Definition] = {}
+        self.assigned: dict[str, Definition] = {}
+        """By run, for runs that may go on and whose agent is not the one known by its name."""
+        for agent in agents:
+            if self.agents.setdefault(agent.name, agent) is not agent:
+                raise ConfigError(f'Two agents are named "{agent.name}". Give each its own name=.')
+        self._users = 0
+        self._changing = asyncio.Lock()
+        self._stack = AsyncExitStack()
+
+    @property
+    def is_open(self) -> bool:
+        return self._users > 0
+
+    def find_agent(self, run: RunState) -> Definition | None:
+        return self.assigned.get(run.id) or self.agents.get(run.request.setup.agent)
+
+    def assign(self, run_id: str, agent: Definition) -> None:
+        if self.agents.setdefault(agent.name, agent) is agent:
+            self.assigned.pop(run_id, None)
+        else:
+            self.assigned[run_id] = agent
+
+    async def __aenter__(self) -> "Engine":
+        async with self._changing:
+            if not self._users:
+                await self._open()
+            self._users += 1
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._users -= 1
+        if not self._users:
+            await asyncio.shield(self._close(self._stack))
+
+    async def _close(self, stack: AsyncExitStack) -> None:
+        async with self._changing:
+            await stack.aclose()
+
+    async def _open(self) -> None:
+        async with AsyncExitStack() as stack:
+            await self._stack.aclose()
+            self.services = Services(await asyncio.to_thread(Journal, self.database), self.find_agent)
+            stack.push_async_callback(self.services.close)
+            deps = self._deps() if self._deps else None
+            if inspect.isawaitable(deps):
+                deps = await deps
+            elif isinstance(deps, AbstractAsyncContextManager):
+                deps = await stack.enter_async_context(deps)
+            self.services.deps = deps
+            self.dispatcher = Dispatcher(self.services)
+            stack.push_async_callback(self.dispatcher.close)
+            await self._finish_writes()
+            self._stack = stack.pop_all()
+
+    async def _finish_writes(self) -> None:
+        """A folder must not stay half written for longer than it takes anyone to open the journal."""
+        for conversation in await self.services.journal.writing():
+            try:
+                async with holding(self.services, conversation) as session:
+                    if session:
+                        await review.recover(session)
+            except LongreinError as error:
+                log.warning("An apply or an undo was cut off and cannot be finished yet. %s", error)

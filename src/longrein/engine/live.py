@@ -1,0 +1,70 @@
+"""Watching a run. A watcher reads the journal by its own cursor, so it can fall behind but never hold the run up."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+
+from longrein.core import events as ev
+from longrein.core.fold import fold
+from longrein.core.text import clean
+from longrein.core.views import Event, timestamp
+from longrein.journal.journal import Journal
+
+MOST_BUFFERED = 4096
+"""Live events kept for a slow watcher. Beyond that it loses the oldest; stored events are never lost."""
+
+
+@dataclass(eq=False)
+class _Watcher:
+    run: str
+    buffered: deque[Event] = field(default_factory=lambda: deque(maxlen=MOST_BUFFERED))
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    grown: bool = True
+
+    def on_growth(self) -> None:
+        self.grown = True
+        self.woken.set()
+
+
+class Live:
+    def __init__(self) -> None:
+        self._watchers: dict[str, set[_Watcher]] = {}
+
+    def publish(self, conversation: str, run: str, seq: int, type: str, data: dict[str, object]) -> None:
+        for watcher in self._watchers.get(conversation, ()):
+            if watcher.run == run:
+                safe = {key: clean(value) if isinstance(value, str) else value for key, value in data.items()}
+                watcher.buffered.append(Event(seq, type, timestamp(time.time()), safe))
+                watcher.woken.set()
+
+    async def follow(
+        self, journal: Journal, conversation: str, run: str, after: int
+    ) -> AsyncGenerator[ev.Record | Event]:
+        """The run's records after a cursor, and live events in their places, until the run is at rest."""
+        watcher = _Watcher(run)
+        self._watchers.setdefault(conversation, set()).add(watcher)
+        try:
+            with journal.watch(conversation, watcher.on_growth):
+                state = await journal.state(conversation)
+                cursor = min(after, state.seq)
+                while True:
+                    watcher.woken.clear()
+                    grown, watcher.grown = watcher.grown, False
+                    records = await journal.records(conversation, cursor) if grown else []
+                    state = fold(state, (record for record in records if record.seq > state.seq))
+                    for record in [*records, None]:
+                        while watcher.buffered and watcher.buffered[0].seq <= cursor:
+                            yield watcher.buffered.popleft()
+                        if record:
+                            cursor = record.seq
+                            if record.run == run and cursor > after:
+                                yield record
+                    if state.at_rest(run):
+                        return
+                    await watcher.woken.wait()
+        finally:
+            self._watchers[conversation].discard(watcher)
+            if not self._watchers[conversation]:
+                del self._watchers[conversation]

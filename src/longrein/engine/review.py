@@ -1,0 +1,209 @@
+"""What a person does with a change set: apply, undo, refresh and discard. Each needs the conversation's hold."""
+
+import asyncio
+import hashlib
+import hmac
+import posixpath
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from longrein.changes import disk, git
+from longrein.changes.folder import Folder
+from longrein.changes.merge import rebase
+from longrein.changes.target import carry_out, conflicts
+from longrein.core import events as ev
+from longrein.core.decide import ended_as_done
+from longrein.core.errors import ConfigError, RefusedError, StorageError
+from longrein.core.state import Changes, State, digest
+from longrein.core.text import shorten, some, suggest
+from longrein.core.values import Entry
+from longrein.engine.definition import existing_folder
+from longrein.engine.session import Session
+
+LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Applied:
+    files: tuple[str, ...]
+    """Empty if these changes had been applied already."""
+    undo_token: str
+    partial: bool
+    """Some files stay staged. Verification covered the whole change set, not this part alone."""
+    commit: str | None = None
+
+
+@dataclass(frozen=True)
+class Review:
+    session: Session
+    run: str
+    changeset: str
+    by: str | None
+
+    @property
+    def _changes(self) -> Changes:
+        return self.session.state.changesets[self.changeset]
+
+    @property
+    def _folder(self) -> Folder:
+        return folder_of(self.session.state)
+
+    async def apply(self, hash: str, only: Sequence[str], commit: bool) -> Applied:
+        changes, folder = self._changes, self._folder
+        if changes.status == "applied" and hash in (changes.hash, digest(changes.applied[-1].entries)):
+            return Applied((), changes.applied[-1].token, partial=False)
+        if not changes.entries and changes.status != "applied":
+            raise RefusedError("Nothing is staged: these changes were discarded or taken back.", code="wrong_state")
+        if hash != changes.hash:
+            raise RefusedError(
+                "The change set has changed since the review, or that is not its hash. Review its diff again.",
+                code="changed",
+            )
+        entries = _chosen(changes, only)
+        findings = await asyncio.to_thread(folder.validate, entries, self.session.blobs)
+        if errors := [f"{finding.key}: {finding.message}" for finding in findings if finding.error]:
+            raise RefusedError(f"The change set is invalid. {some(errors)} Reply to have it fixed.", code="invalid")
+        if commit:
+            await asyncio.to_thread(git.check_can_commit, folder.root)
+        refusal = "Nothing was applied: {} changed in the folder after being staged. Refresh the diff to merge."
+        token = await self._write(entries, refusal, undo=False)
+        keys = tuple(entry.key for entry in entries)
+        made = await asyncio.to_thread(git.commit, folder.root, keys, self._message()) if commit else None
+        return Applied(keys, token, partial=len(entries) < len(changes.entries), commit=made)
+
+    async def undo(self, token: str | None) -> tuple[str, ...]:
+        if not self._changes.applied:
+            raise RefusedError("There is nothing to undo: these changes are not applied.", code="wrong_state")
+        last = self._changes.applied[-1]
+        if token is not None and not hmac.compare_digest(token.encode(errors="replace"), last.token.encode()):
+            raise RefusedError("That is not the undo token of the latest apply.", code="bad_token")
+        refusal = "Nothing was undone: {} changed after the apply, and undoing would overwrite that. Revert it first."
+        await self._write([entry.reversed() for entry in last.entries], refusal, undo=True)
+        return tuple(entry.key for entry in last.entries)
+
+    async def refresh(self) -> tuple[str, ...]:
+        entries, session = list(self._changes.entries.values()), self.session
+        rebased = await asyncio.to_thread(rebase, self._folder, entries, session.blobs)
+        if rebased.entries or rebased.dropped:
+            merged, dropped = tuple(rebased.entries), tuple(rebased.dropped)
+            event = ev.ChangesRefreshed(
+                run=self.run, changeset=self.changeset, by=self.by, entries=merged, dropped=dropped
+            )
+            await _conclude(session, event)
+        return tuple(rebased.clashes)
+
+    async def discard(self) -> None:
+        from longrein.sandbox.workspace import view_folder
+
+        changes, session = self._changes, self.session
+        if changes.status == "applied":
+            raise RefusedError(
+                "These changes are applied, so nothing is left to discard. Undo them.", code="wrong_state"
+            )
+        if changes.status != "discarded":
+            await _conclude(session, ev.ChangesDiscarded(run=self.run, changeset=self.changeset, by=self.by))
+        if changes.status == "open":
+            root = Path(session.state.current.request.setup.workspace or "")
+            with suppress(OSError, ConfigError):  # it is only a cache
+                await asyncio.to_thread(
+                    disk.remove, view_folder(root, session.services.journal.path, session.conversation)
+                )
+
+    async def _write(self, entries: Sequence[Entry], refusal: str, *, undo: bool) -> str:
+        folder, session = self._folder, self.session
+        async with _locked(session, folder):
+            if changed := await asyncio.to_thread(conflicts, folder, entries):
+                raise RefusedError(refusal.format(some(changed)), code="conflict")
+            write = ev.WriteStarted(
+                run=self.run,
+                changeset=self.changeset,
+                by=self.by,
+                entries=tuple(entries),
+                undo=undo,
+                token=secrets.token_hex(16),
+                layout=await asyncio.to_thread(folder.layout, entries),
+            )
+            session.record([write])
+            await session.commit()
+            if reason := await _finish(session, folder, write):
+                raise StorageError(f"Nothing was changed: {reason}. Fix that and try again.", code="not_written")
+        return write.token
+
+    def _message(self) -> str:
+        run = self.session.state.find(self.run)
+        assert run
+        subject = shorten(run.request.goal.strip().split("\n")[0], 72)
+        return "\n\n".join(filter(None, [subject, shorten(run.output or "", 8000)])).replace("\0", "")
+
+
+def folder_of(state: State) -> Folder:
+    return Folder(existing_folder(state.current.request.setup.workspace or ""))
+
+
+async def recover(session: Session) -> None:
+    """End an apply or an undo that a crash cut off: wholly done, or wholly taken back."""
+    for changes in session.state.changesets.values():
+        if changes.writing:
+            folder = folder_of(session.state)
+            async with _locked(session, folder):
+                await _finish(session, folder, changes.writing)
+
+
+async def _finish(session: Session, folder: Folder, write: ev.WriteStarted) -> str | None:
+    from longrein.sandbox.workspace import in_thread
+
+    layout = session.state.changesets[write.changeset].applied[-1].layout if write.undo else None
+    reason = await in_thread(lambda: carry_out(folder, write, session.blobs, layout))
+    if reason:
+        end: ev.Review = ev.WriteAbandoned(run=write.run, changeset=write.changeset, by=write.by, reason=reason)
+    else:
+        end = (ev.ChangesUndone if write.undo else ev.ChangesApplied)(
+            run=write.run, changeset=write.changeset, by=write.by
+        )
+    await _conclude(session, end)
+    return reason
+
+
+async def _conclude(session: Session, event: ev.Review) -> None:
+    """A run whose review has nothing left in it is done."""
+    session.record([event])
+    while True:
+        if session.state.current.status == "awaiting_review" and not session.state.entries:
+            session.intend([ended_as_done(session.state)])
+        if await session.commit():
+            return
+
+
+def _chosen(changes: Changes, only: Sequence[str]) -> list[Entry]:
+    chosen = set() if only else set(changes.entries)
+    for path in map(posixpath.normpath, only):
+        found = {key for key in changes.entries if path in (".", key, *disk.parents(key))}
+        if not found:
+            raise ConfigError(
+                f'"{path}" is not staged.{suggest(path, changes.entries)} Staged: {some(changes.entries)}.'
+            )
+        chosen |= found
+    return [changes.entries[key] for key in sorted(chosen)]
+
+
+@asynccontextmanager
+async def _locked(session: Session, folder: Folder) -> AsyncIterator[None]:
+    """Two conversations must not write to one folder at once."""
+    name = hashlib.sha256(bytes(folder.root)).hexdigest()[:16]
+    lock = FileLock(session.services.journal.state_folder / "folders" / name, thread_local=False)
+    for _ in range(LOCK_SECONDS * 20):
+        with suppress(Timeout):
+            lock.acquire(timeout=0)
+            break
+        await asyncio.sleep(0.05)
+    else:
+        raise RefusedError(f"Another apply to {folder.root} is under way. Try again.", code="busy")
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,68 @@
+"""What all the runs of one open runtime share."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from longrein import places
+from longrein.core.errors import ConfigError
+from longrein.core.settings import Sandbox
+from longrein.core.state import RunState
+from longrein.engine.definition import Definition, existing_folder
+from longrein.engine.kit import Kit
+from longrein.engine.live import Live
+from longrein.journal.journal import Journal
+
+if TYPE_CHECKING:
+    from longrein.models.client import Client
+    from longrein.sandbox.workspace import Workspace
+
+
+@dataclass
+class Services:
+    journal: Journal
+    find_agent: Callable[[RunState], Definition | None]
+    deps: object = None
+    live: Live = field(default_factory=Live)
+    _client: "Client | None" = None
+
+    @property
+    def client(self) -> "Client":
+        if self._client is None:
+            from longrein.models.client import Client  # slow to import, and most commands call no model
+
+            self._client = Client()
+        return self._client
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+        await self.journal.close()
+
+    def agent(self, run: RunState) -> Definition:
+        if agent := self.find_agent(run):
+            return agent
+        raise ConfigError(
+            f'The run {run.id} needs the agent "{run.request.setup.agent}". Pass it in Runtime(agents=[...]).',
+            code="no_agent",
+        )
+
+    async def kit(self, conversation: str, run: RunState) -> Kit:
+        setup, agent = run.request.setup, self.agent(run)
+        workspace = await self.workspace(conversation, setup.workspace, setup.sandbox) if setup.workspace else None
+        return Kit(run.id, agent, setup, workspace)
+
+    async def workspace(self, conversation: str, folder: str, sandbox: Sandbox | None) -> "Workspace":
+        from longrein.sandbox.workspace import Workspace
+
+        root, database = existing_folder(folder), self.journal.path
+        own = own_files(database)
+        return await asyncio.to_thread(Workspace, root, sandbox or Sandbox(), database, conversation, own)
+
+
+def own_files(database: Path) -> list[Path]:
+    """What an agent must never see."""
+    ends = ("", "-wal", "-shm", "-state")
+    return [*(database.with_name(database.name + end) for end in ends), places.config_file().resolve()]

@@ -1,0 +1,157 @@
+"""One driver's hold on one conversation: what it has seen, and what it has yet to commit."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from longrein.core import events as ev
+from longrein.core.blobs import Blobs
+from longrein.core.errors import LongreinError, RefusedError, StorageError
+from longrein.core.fold import extend, fold
+from longrein.core.history import History
+from longrein.core.state import ACTIVE, State
+from longrein.engine.kit import Kit
+from longrein.engine.services import Services
+from longrein.journal.journal import Hold, Timed
+
+LOCKED_PATIENCE = 25.0
+"""Seconds for which results wait for a locked database before the driver gives up."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    intent: Sequence[ev.Event]
+    effect: Callable[[], Coroutine[Any, Any, Sequence[ev.Event]]] | None = None
+    repeatable: bool = False
+    """Nothing is lost by cutting the effect off, so a pause does not wait for it."""
+
+
+class Session:
+    def __init__(self, services: Services, hold: Hold, records: Sequence[ev.Record]) -> None:
+        self.services, self.conversation = services, hold.conversation
+        self.committed = self.state = fold(State(), records)
+        """`state` runs ahead of `committed` by the events that wait for the next commit."""
+        self.history = History()
+        self.blobs = Blobs(services.journal.blob)
+        self.on_commit: Callable[[State], None] | None = None
+        self._hold = hold
+        self._results: list[Timed] = []
+        self._intent: list[Timed] = []
+        self._kit: Kit | None = None
+        self._news = False
+        self._woken: asyncio.Event = asyncio.Event()
+        for record in records:
+            self.history.add(record.event)
+
+    async def kit(self) -> Kit:
+        run = self.state.current
+        if self._kit is None or self._kit.run_id != run.id:
+            self._kit = await self.services.kit(self.conversation, run)
+        if self._kit.workspace and self._kit.workspace.chosen != run.sandbox:
+            self.intend([self._kit.workspace.chosen])
+        return self._kit
+
+    def record(self, events: Sequence[ev.Event]) -> None:
+        """Results: they are committed whatever came in meanwhile."""
+        assert not self._intent
+        self._results += self._advance(events)
+
+    def intend(self, events: Sequence[ev.Event]) -> None:
+        """Decisions: they are dropped if a command came in since the state that they were made on."""
+        self._intent += self._advance(events)
+
+    def _advance(self, events: Sequence[ev.Event]) -> list[Timed]:
+        now = time.time()
+        timed = [(now, event) for event in events]
+        self.state = extend(self.state, timed)[0]
+        return timed
+
+    async def commit(self, *, release: bool = False) -> bool:
+        """False if the intent was dropped."""
+        results, intent, blobs = self._results, self._intent, self.blobs.new
+        self._results, self._intent, self.blobs.new = [], [], {}
+        deadline = time.monotonic() + LOCKED_PATIENCE
+        while True:
+            try:
+                self._news = False
+                appended = await self.services.journal.progress(
+                    self._hold, self.committed, results, intent, blobs, release=release
+                )
+                break
+            except StorageError as error:
+                if error.code != "locked" or not results or time.monotonic() > deadline:
+                    raise
+        self.committed = self.state = appended.state
+        for record in appended.records:
+            self.history.add(record.event)
+        if self.on_commit:
+            self.on_commit(self.state)
+        return not appended.overtaken
+
+    async def perform(self, step: Step) -> Sequence[ev.Event]:
+        """The effect's results. If a command stops it there are none, and the core treats it as after a crash."""
+        assert step.effect
+        task = asyncio.create_task(step.effect())
+        task.add_done_callback(lambda _: self._woken.set())
+        try:
+            while not task.done():
+                self._woken.clear()
+                if not self._news:
+                    await self._woken.wait()
+                elif await self._must_stop(step):
+                    break
+        finally:
+            if not task.done():
+                task.cancel()
+                await asyncio.wait([task])
+        return () if task.cancelled() else task.result()
+
+    async def _must_stop(self, step: Step) -> bool:
+        self._news = False
+        with suppress(StorageError):  # the next commit reports it
+            await self.services.journal.check(self._hold)
+            status = (await self.services.journal.state(self.conversation, self.committed)).current.status
+            return status not in ACTIVE and (step.repeatable or status != "paused")
+        return False
+
+    def publish(self, type: str, **data: object) -> None:
+        self.services.live.publish(self.conversation, self.state.current.id, self.committed.seq, type, data)
+
+    def _poke(self) -> None:
+        self._news = True
+        self._woken.set()
+
+    async def _close(self) -> None:
+        if self._results:  # what is known must not be lost because the next step could not be prepared
+            self._intent = []
+            with suppress(LongreinError):
+                await self.commit()
+
+
+def busy(conversation: str) -> RefusedError:
+    return RefusedError(
+        f"The conversation {conversation} is busy: another driver is working on it. Wait for it, or pause its run.",
+        code="busy",
+    )
+
+
+@asynccontextmanager
+async def holding(services: Services, conversation: str) -> AsyncIterator[Session | None]:
+    """A session on the conversation, or `None` if a live process holds it."""
+    journal = services.journal
+    hold = await journal.hold(conversation)
+    if hold is None:
+        yield None
+        return
+    try:
+        session = Session(services, hold, await journal.records(conversation))
+        with journal.watch(conversation, session._poke, lambda: session.committed.seq):
+            try:
+                yield session
+            finally:
+                await session._close()
+    finally:
+        await journal.release(hold)

@@ -1,0 +1,1 @@
+"""The journal: every conversation's events, and the tables that are written with them."""

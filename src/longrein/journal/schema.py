@@ -1,0 +1,66 @@
+"""The SQLite schema and its migrations. A released migration is never edited; add the next."""
+
+import sqlite3
+from pathlib import Path
+
+from longrein.core.errors import StorageError
+
+APPLICATION_ID = 0x4C4E524E  # "LNRN"
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE conversations (
+            key INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            owner TEXT,
+            holder TEXT,
+            epoch INTEGER NOT NULL DEFAULT 0,
+            writing INTEGER NOT NULL DEFAULT 0)""",
+        "CREATE INDEX conversations_writing ON conversations (id) WHERE writing",
+        """CREATE TABLE events (
+            position INTEGER PRIMARY KEY,
+            conversation INTEGER NOT NULL,
+            seq INTEGER NOT NULL,
+            time REAL NOT NULL,
+            run TEXT NOT NULL,
+            type TEXT NOT NULL,
+            data TEXT NOT NULL)""",
+        "CREATE UNIQUE INDEX events_in_order ON events (conversation, seq)",
+        """CREATE TABLE runs (
+            key INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            conversation TEXT NOT NULL,
+            owner TEXT,
+            workspace TEXT,
+            status TEXT NOT NULL)""",
+        "CREATE INDEX runs_by_workspace ON runs (workspace, key) WHERE workspace IS NOT NULL",
+        "CREATE INDEX runs_by_owner ON runs (owner, key) WHERE owner IS NOT NULL",
+        "CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB NOT NULL)",
+    ),
+)
+FORMAT = len(MIGRATIONS)
+
+
+def check(db: sqlite3.Connection, path: Path) -> int:
+    """The file's format version, if it is one that we may write to."""
+    application, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+        "FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and tables:
+        raise StorageError(f"{path} is another program's database. Give Longrein a file of its own.")
+    if version > FORMAT:
+        raise StorageError(
+            f"The database {path} has format {version}, and this Longrein reads up to {FORMAT}. Upgrade Longrein."
+        )
+    return int(version)
+
+
+def migrate(db: sqlite3.Connection, path: Path) -> None:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        for statements in MIGRATIONS[check(db, path) :]:  # again, since another process may have been first
+            for statement in statements:
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {FORMAT}")

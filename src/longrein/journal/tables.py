@@ -1,0 +1,75 @@
+"""The SQL for events, and for the tables that are derived from them in the same transaction."""
+
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from longrein.core import events as ev
+from longrein.core.errors import RefusedError
+from longrein.core.state import State
+
+_WRITES = (ev.WriteStarted, ev.WriteAbandoned, ev.ChangesApplied, ev.ChangesUndone)
+
+
+class Head(NamedTuple):
+    key: int
+    owner: str | None
+    holder: str | None
+    epoch: int
+    seq: int
+
+
+def head(db: sqlite3.Connection, conversation: str) -> Head | None:
+    row = db.execute(
+        "SELECT key, owner, holder, epoch, coalesce((SELECT max(seq) FROM events WHERE conversation = key), 0) "
+        "FROM conversations WHERE id = ?",
+        (conversation,),
+    ).fetchone()
+    return Head(*row) if row else None
+
+
+def records(db: sqlite3.Connection, conversation: str, after: int) -> list[ev.Record]:
+    rows = db.execute(
+        "SELECT seq, time, run, type, data FROM events "
+        "WHERE conversation = (SELECT key FROM conversations WHERE id = ?) AND seq > ? ORDER BY seq",
+        (conversation, after),
+    ).fetchall()
+    try:
+        return [
+            ev.Record(seq, time, run, ev.EVENTS[type].model_validate_json(data)) for seq, time, run, type, data in rows
+        ]
+    except (KeyError, ValueError):
+        error = sqlite3.DatabaseError(f"an event of the conversation {conversation} cannot be read")
+        error.sqlite_errorname = "SQLITE_CORRUPT"
+        raise error from None
+
+
+def insert(
+    db: sqlite3.Connection, key: int, conversation: str, new: Sequence[ev.Record], before: State, after: State
+) -> None:
+    db.executemany(
+        "INSERT INTO events (conversation, seq, time, run, type, data) VALUES (?, ?, ?, ?, ?, ?)",
+        [(key, seq, time, run, e.type, e.model_dump_json(exclude_defaults=True)) for seq, time, run, e in new],
+    )
+    for record in new:
+        if isinstance(record.event, ev.RunQueued):
+            _add_run(db, conversation, record.event)
+        elif isinstance(record.event, _WRITES):
+            writing = any(changes.writing for changes in after.changesets.values())
+            db.execute("UPDATE conversations SET writing = ? WHERE key = ?", (writing, key))
+    for run_id in {record.run for record in new}:
+        was, now = before.find(run_id), after.find(run_id)
+        if now and now.status != (was.status if was else "queued"):
+            db.execute("UPDATE runs SET status = ? WHERE id = ?", (now.status, run_id))
+
+
+def _add_run(db: sqlite3.Connection, conversation: str, event: ev.RunQueued) -> None:
+    try:
+        db.execute(
+            "INSERT INTO runs (id, conversation, owner, workspace, status) VALUES (?, ?, ?, ?, 'queued')",
+            (event.run, conversation, event.owner, event.setup.workspace),
+        )
+    except sqlite3.IntegrityError:
+        raise RefusedError(
+            f'The run "{event.run}" already exists in another conversation. Use a new run id.', code="run_exists"
+        ) from None

@@ -1,0 +1,22 @@
+"""Where Longrein keeps its files unless it is told otherwise."""
+
+import os
+from pathlib import Path
+
+
+def _home() -> Path | None:
+    home = os.environ.get("LONGREIN_HOME")
+    return Path(home).expanduser() if home else None
+
+
+def config_file() -> Path:
+    from platformdirs import user_config_path
+
+    return (_home() or user_config_path("longrein")) / "longrein.toml"
+
+
+def database(configured: str | None = None) -> str:
+    from platformdirs import user_data_path
+
+    default = (_home() or user_data_path("longrein")) / "longrein.db"
+    return os.environ.get("LONGREIN_DATABASE") or configured or str(default)

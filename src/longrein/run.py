@@ -1,0 +1,176 @@
+"""A run: watch it, answer it, and stop or carry on its work."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Sequence
+from contextlib import aclosing
+from typing import Any, Self
+
+from longrein.changeset import ChangeSet
+from longrein.core import commands, views
+from longrein.core import events as ev
+from longrein.core.errors import ConfigError
+from longrein.core.settings import Limits
+from longrein.core.state import ACTIVE, RunState, State
+from longrein.core.text import clean
+from longrein.engine.definition import existing_folder
+from longrein.engine.engine import Engine
+from longrein.engine.kit import endpoint_for
+from longrein.engine.session import busy
+from longrein.models.providers import Redactor
+from longrein.snapshot import Output, RunSnapshot, Seen
+
+LONGEST_MESSAGE = 1_000_000
+
+
+class Run(RunSnapshot[Output]):
+    """Attributes show the run as it was when one of its methods last returned. Any process may hold a handle."""
+
+    def __init__(self, engine: Engine, conversation: str, run_id: str, state: State) -> None:
+        super().__init__(Seen(conversation, run_id, state))
+        self._engine = engine
+
+    @property
+    def changeset(self) -> ChangeSet | None:
+        """`None` when nothing is staged."""
+        changes = self._seen.changes
+        return ChangeSet(self._engine, self._seen, changes.id) if changes else None
+
+    async def refresh(self) -> Self:
+        async with self._engine as engine:
+            self._seen.update(await engine.services.journal.state(self.conversation_id, self._seen.state))
+            await self._note_holder()
+        return self
+
+    async def wait(self) -> Self:
+        """Until the run ends or needs a person. If no live process drives it, this one does."""
+        async with self._engine as engine:
+            resting = engine.dispatcher.wake(self.conversation_id, self.id, self._seen.state)
+            self._seen.update(await asyncio.shield(resting))
+        if self.status in ("done", "cancelled"):
+            self._engine.assigned.pop(self.id, None)
+        return self
+
+    async def step(self) -> Self:
+        """Do one model turn, or one turn's tool calls. Refused as `busy` while another driver works."""
+        async with self._engine as engine:
+            self._seen.update(await engine.dispatcher.step(self.conversation_id, self.id))
+        return self
+
+    def events(self, after: int = 0) -> "Timeline":
+        """The timeline, which holds no content. Await it for a list, or follow it with `async for`."""
+        return Timeline(self, after)
+
+    async def stream(self, after: int = 0) -> AsyncGenerator[views.Event]:
+        """Events with their content, until the run ends or needs a person.
+
+        Where this process drives the run, `text_delta` and `tool_output` events come between the stored ones.
+        """
+        async with aclosing(self._follow(after)) as items:
+            async for item in items:
+                yield views.content_event(item) if isinstance(item, ev.Record) else item
+
+    async def transcript(self) -> list[dict[str, Any]]:
+        """The conversation up to and including this run."""
+        records = await self._records(0)
+        last = max(record.seq for record in records if record.run == self.id)
+        begun = {self.id, *(r.run for r in records[:last] if isinstance(r.event, ev.RunStarted))}
+        return views.transcript(record for record in records[:last] if record.run in begun)
+
+    async def reply(self, message: str, *, limits: Limits | None = None, by: str | None = None) -> Self:
+        """Answer the run's question, or ask for a revision of what it has presented."""
+        agent = self._engine.find_agent(self._seen.run)
+        event = ev.UserReplied(
+            text=message_text(message, Redactor(agent.api_key if agent else None)), limits=limits, by=by
+        )
+        return await self._command(lambda state, run, held, now: commands.reply(state, run, event), drives=True)
+
+    async def pause(self, *, by: str | None = None) -> Self:
+        """Stop a model call at once, and let a tool call end first. `resume` goes on from there."""
+        return await self._command(lambda state, run, held, now: commands.pause(state, run, ev.RunPaused(by=by)))
+
+    async def resume(self, *, limits: Limits | None = None, by: str | None = None) -> Self:
+        """Carry on after a crash, a pause, a failure or a limit. New limits are totals for the run."""
+
+        def decide(state: State, run: RunState, held: bool, now: float) -> Sequence[ev.Event]:
+            if held and run.status == "running":
+                raise busy(self.conversation_id)
+            return commands.resume(state, run, ev.RunResumed(limits=limits, by=by))
+
+        return await self._command(decide, drives=True)
+
+    async def cancel(self, *, by: str | None = None) -> Self:
+        """Stop for good, cutting off what is in flight. Staged changes are kept."""
+        event = ev.RunCancelled(run=self.id, by=by)
+        return await self._command(lambda state, run, held, now: commands.cancel(state, held, now, run, event))
+
+    async def _command(
+        self, decide: Callable[[State, RunState, bool, float], Sequence[ev.Event]], *, drives: bool = False
+    ) -> Self:
+        def decide_now(state: State, held: bool, now: float) -> Sequence[ev.Event]:
+            run = state.find(self.id)
+            assert run
+            return decide(state, run, held, now)
+
+        agent = self._engine.find_agent(self._seen.run)
+        if drives and agent and self.status not in ("done", "cancelled"):  # refuse before anything is stored
+            endpoint_for(agent, self.setup)
+            if self.setup.workspace:
+                existing_folder(self.setup.workspace)
+        async with self._engine as engine:
+            self._seen.update(await engine.services.journal.command(self.conversation_id, self._seen.state, decide_now))
+        if drives:
+            self._wake()
+        return self
+
+    def _wake(self) -> None:
+        run, engine = self._seen.run, self._engine
+        if engine.is_open and run.status in ACTIVE and not run.request.client_driven and engine.find_agent(run):
+            engine.dispatcher.wake(self.conversation_id, self.id, self._seen.state)
+
+    async def _note_holder(self) -> None:
+        self._seen.held = self.status != "running" or await self._engine.services.journal.is_held(self.conversation_id)
+
+    async def _records(self, after: int) -> list[ev.Record]:
+        async with self._engine as engine:
+            return await engine.services.journal.records(self.conversation_id, after)
+
+    async def _follow(self, after: int) -> AsyncGenerator[ev.Record | views.Event]:
+        # A watcher that is dropped halfway must not keep the runtime open, so it is no user of an open one.
+        if not self._engine.is_open:
+            async with self._engine, aclosing(self._follow(after)) as items:
+                async for item in items:
+                    yield item
+            return
+        services = self._engine.services
+        async with aclosing(services.live.follow(services.journal, self.conversation_id, self.id, after)) as items:
+            async for item in items:
+                yield item
+        await self.refresh()
+
+
+class Timeline:
+    def __init__(self, run: Run[Any], after: int) -> None:
+        self._run, self._after = run, after
+
+    def __await__(self) -> Generator[Any, None, list[views.Event]]:
+        return self.so_far().__await__()
+
+    async def so_far(self) -> list[views.Event]:
+        records = await self._run._records(self._after)
+        return [views.timeline_event(record) for record in records if record.run == self._run.id]
+
+    async def __aiter__(self) -> AsyncIterator[views.Event]:
+        async with aclosing(self._run._follow(self._after)) as items:
+            async for item in items:
+                if isinstance(item, ev.Record):
+                    yield views.timeline_event(item)
+
+
+def message_text(text: str, redact: Redactor) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise ConfigError("The message is empty, or is not text. Say what the agent should do.")
+    if len(text) > LONGEST_MESSAGE:
+        raise ConfigError(
+            f"The message has {len(text):,} characters; the limit is {LONGEST_MESSAGE:,}. Put it in a file."
+        )
+    return redact(clean(text))

@@ -1,0 +1,150 @@
+"""The runtime: a journal, the agents that may run on it, and the dispatch of their runs."""
+
+import json
+import os
+import re
+import secrets
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from longrein import places
+from longrein.core import commands
+from longrein.core import events as ev
+from longrein.core.errors import ConfigError, NotFoundError, RefusedError
+from longrein.core.state import State
+from longrein.core.text import parse_json, shorten
+from longrein.engine.definition import Definition
+from longrein.engine.engine import Engine
+from longrein.models.providers import Redactor
+from longrein.run import Run, message_text
+
+_ID = re.compile(r"[^\x00-\x20\x7f-\x9f/\ud800-\udfff]{1,200}")
+
+
+class Runtime:
+    """Use it as `async with Runtime(...) as runtime`. Runs are driven for as long as that block lasts.
+
+    `database` is a path or a `sqlite:///` URL. `deps` makes what tools get as `Context.deps`; it is
+    called each time the runtime opens, and may be async or give an async context manager.
+    """
+
+    def __init__(
+        self,
+        database: str | os.PathLike[str] | None = None,
+        *,
+        agents: Iterable[Definition] = (),
+        deps: Callable[[], object] | None = None,
+    ) -> None:
+        if deps is not None and not callable(deps):
+            raise ConfigError("deps must be a function that makes the dependencies, so that a restart can call it.")
+        self._engine = Engine(_database_path(os.fspath(database or places.database())), agents, deps)
+
+    async def __aenter__(self) -> Self:
+        await self._engine.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._engine.__aexit__()
+
+    async def start(
+        self,
+        agent: Definition,
+        goal: str,
+        *,
+        conversation_id: str | None = None,
+        run_id: str | None = None,
+        owner: str | None = None,
+        context: Any = None,
+        drive: Literal["server", "client"] = "server",
+    ) -> Run[str]:
+        """Store a message and return its run at once. With `drive="client"` it moves only by `step()`.
+
+        A message to a conversation queues behind a live run, answers one that waits for an answer
+        or a review, and interrupts one that has crashed or is paused.
+        """
+        if drive not in ("server", "client"):
+            raise ConfigError(f'drive is "{drive}". It must be "server" or "client".')
+        for name, value in ("run id", run_id), ("conversation id", conversation_id):
+            if value is not None and not (isinstance(value, str) and _ID.fullmatch(value)):
+                raise ConfigError(
+                    f"The {name} {shorten(repr(value), 60)} must be 1 to 200 characters, without spaces or slashes."
+                )
+        if owner is not None and not (isinstance(owner, str) and owner.isprintable()):
+            raise ConfigError(f"The owner {owner!r} must be a name, as a string.")
+        goal = message_text(goal, Redactor(agent.api_key))
+        try:
+            context = parse_json(json.dumps(context))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ConfigError(
+                f"A run's context is stored, so it must be JSON: {error}. Pass the rest as deps."
+            ) from None
+        async with self._engine as engine:
+            journal = engine.services.journal
+            for last_try in False, True:
+                known = await journal.runs(1, id=run_id) if run_id else []
+                conversation = conversation_id or (known[0][1] if known else f"conv_{secrets.token_hex(8)}")
+                seen = await journal.state(conversation) if known or conversation_id else State()
+                same = seen.find(run_id or "")
+                new = ev.RunQueued(
+                    run=run_id or f"run_{secrets.token_hex(8)}",
+                    goal=goal,
+                    setup=same.request.setup if same else agent.setup(),
+                    limits=agent.limits,
+                    owner=owner,
+                    by=owner,
+                    context=context,
+                    client_driven=drive == "client",
+                )
+                if new.setup.sandbox and new.setup.sandbox.mode in ("overlay", "landlock") and not same:
+                    await engine.services.workspace(conversation, new.setup.workspace or "", new.setup.sandbox)
+                decide = partial(commands.message, new=new, named=run_id is not None)
+                try:
+                    state = await journal.command(conversation, seen, decide, owner)
+                    break
+                except RefusedError as error:  # two callers chose the same id at the same moment
+                    if error.code != "run_exists" or last_try:
+                        raise
+            run: Run[str] = Run(engine, conversation, new.run if state.find(new.run) else state.current.id, state)
+            engine.assign(run.id, agent)
+            await run._note_holder()
+        run._wake()
+        return run
+
+    async def get(self, run_id: str, *, owner: str | None = None) -> Run[Any]:
+        """The run with this id. With `owner`, another's run is not found."""
+        found = await self._list(1, id=run_id, owner=owner) if _ID.fullmatch(run_id) else []
+        if not found:
+            raise NotFoundError(f'There is no run "{shorten(run_id, 80)}". List the runs to find its id.')
+        return found[0]
+
+    async def runs(
+        self,
+        *,
+        owner: str | None = None,
+        conversation_id: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        limit: int = 50,
+    ) -> list[Run[Any]]:
+        """The latest runs, newest first."""
+        folder = None if workspace is None else os.path.realpath(workspace)
+        return await self._list(limit, owner=owner, conversation=conversation_id, workspace=folder)
+
+    async def _list(self, limit: int, **equal: str | None) -> list[Run[Any]]:
+        async with self._engine as engine:
+            journal = engine.services.journal
+            found = await journal.runs(limit, **equal)
+            states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
+            runs: list[Run[Any]] = [Run(engine, conversation, id, states[conversation]) for id, conversation in found]
+            for run in runs:
+                await run._note_holder()
+            return runs
+
+
+def _database_path(database: str) -> Path:
+    scheme, is_url, _ = database.partition("://")
+    if (is_url and not database.startswith("sqlite:///")) or database == ":memory:":
+        what = f'"{scheme}" URL' if is_url else "place in memory"
+        raise ConfigError(f"The database cannot be a {what}. Give a file's path, or sqlite:///PATH.")
+    return Path(os.path.realpath(os.path.expanduser(database.removeprefix("sqlite:///"))))

@@ -1,0 +1,1 @@
+"""Running a command on the staged view, confined, and staging what it changed."""

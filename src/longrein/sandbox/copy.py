@@ -1,0 +1,178 @@
+"""The view as a private copy of the folder, confined with Landlock or not at all."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from longrein.changes import disk
+from longrein.changes.ignore import Ignore
+from longrein.changes.view import View
+from longrein.core.values import Version
+from longrein.sandbox import process, supervisor
+from longrein.sandbox.form import Survey, opened, place
+from longrein.sandbox.relocate import Relocation, private_git
+from longrein.sandbox.toolchains import Reach, make_home, without
+
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/shm")
+_MASK, _FOLDER = "mask", "folder"
+
+
+class Copy:
+    """A manifest says, for each key, what it was copied from and what the copy looked like then.
+
+    An ignored folder, such as a venv, is one key: it is copied once and then belongs to the commands.
+    """
+
+    def __init__(self, root: Path, folder: Path, reach: Reach, *, confined: bool) -> None:
+        self.scratch = folder / "copy" / (root.name or "root")
+        self._root, self._folder, self._reach, self._confined = root, folder, reach, confined
+        self._relocation = Relocation(root, self.scratch)
+        self._manifest: dict[str, list[str]] = {}
+        self._before: dict[str, str] = {}
+
+    def prepare(self, view: View, real: Survey, keep: Container[str]) -> None:
+        self._load()
+        wanted = {key: str(stamp) for key, stamp in real.stamps.items() if key not in view.entries and key != ".git"}
+        wanted |= dict.fromkeys(real.ignored_folders, _FOLDER) | dict.fromkeys(real.masks & wanted.keys(), _MASK)
+        if view.emptied:
+            wanted = {key: source for key, source in wanted.items() if view.emptied.isdisjoint(disk.parents(key))}
+        wanted |= {key: _source(entry.new) for key, entry in view.entries.items() if entry.new}
+        present, manifest = self._scan(view.ignored), self._manifest
+        for key in present.keys() - wanted.keys() - {".git"}:
+            left_behind = key not in manifest and view.ignored(key, folder=present[key] == _FOLDER)
+            if not (left_behind or key in keep):
+                disk.remove(self.scratch / key)
+                self._prune(key, view)
+                del present[key]
+        for key in manifest.keys() - wanted.keys():
+            del manifest[key]
+        for key in real.folders:
+            if key not in view.emptied and key not in wanted and not disk.is_folder(disk.look(self.scratch, key)):
+                if wanted.keys().isdisjoint(disk.parents(key)):
+                    disk.make_room(self.scratch, key).mkdir()
+        for key, source in wanted.items():
+            known = manifest.get(key)
+            if known and known[0] == source:
+                if known[1] == present.get(key) or (source != _MASK and view.ignored(key, folder=source == _FOLDER)):
+                    continue
+            present.pop(key, None)
+            if stamp := self._put(key, source, view, real):
+                manifest[key], present[key] = [source, stamp], stamp
+        self._git(view)
+        self._before = present
+        self._save()
+
+    def _put(self, key: str, source: str, view: View, real: Survey) -> str | None:
+        entry = view.entries.get(key)
+        if entry and entry.new:
+            place(self.scratch, key, view, entry.new)
+        elif source == _MASK:
+            disk.create(disk.make_room(self.scratch, key), b"", 0o600)
+        elif source == _FOLDER:
+            self._copy_folder(key, view, real)
+            return _FOLDER
+        else:
+            try:
+                if not disk.is_content(os.lstat(self._root / key)):
+                    return None
+                shutil.copy2(self._root / key, disk.make_room(self.scratch, key), follow_symlinks=False)
+            except (FileNotFoundError, PermissionError):  # the command could not have read it either
+                return None
+        return str(disk.stamp(os.lstat(self.scratch / key)))
+
+    def _copy_folder(self, folder: str, view: View, real: Survey) -> None:
+        disk.make_room(self.scratch, folder).mkdir()
+        for key, item in disk.walk(self._root, lambda key: not view.private.is_own(key), folder):
+            with suppress(FileNotFoundError, PermissionError):
+                info = item.stat(follow_symlinks=False)
+                if view.private.is_own(key):
+                    continue
+                if disk.is_folder(info):
+                    (self.scratch / key).mkdir()
+                elif key in real.masks:
+                    disk.create(self.scratch / key, b"", 0o600)
+                elif disk.is_content(info):
+                    self._relocation.copy_ignored(key, info)
+
+    def _prune(self, key: str, view: View) -> None:
+        for parent in reversed(disk.parents(key)):
+            if parent in view.emptied:
+                disk.remove(self.scratch / parent)
+            elif not disk.look(self._root, parent):
+                with suppress(OSError):
+                    (self.scratch / parent).rmdir()
+
+    def _git(self, view: View) -> None:
+        if view.repository.folders and disk.look(self._root, ".git"):
+            _, own, common = view.repository.folders
+            private_git(common, self._folder / "git", self.scratch)
+            for name in ("HEAD", "index") if own != common else ():
+                with suppress(FileNotFoundError):
+                    shutil.copy2(own / name, self._folder / "git" / name)
+
+    async def run(self, command: str, lock: int, seconds: float, on_output: Callable[[str], None]) -> process.Exit:
+        folder, reach = self._folder, self._reach
+        environment = self._relocation.environment(reach.environment)
+        # Git must not find a repository in a folder above the copy.
+        environment |= {
+            "HOME": f"{folder}/home",
+            "TMPDIR": f"{folder}/tmp",
+            "GIT_CEILING_DIRECTORIES": f"{folder}/copy",
+        }
+        confinement = None
+        if self._confined:
+            read = [
+                *without(reach.read, [*reach.hidden, self._root]),
+                "/proc",
+                folder / "git",
+                self._root / ".git/objects",
+            ]
+            write = [self.scratch, folder / "home", folder / "tmp", *_DEVICES]
+            confinement = [list(map(str, read)), list(map(str, write)), ["/etc", f"{folder}/copy"], reach.network]
+        argv = [sys.executable, "-I", "-S", supervisor.__file__, json.dumps([lock, confinement])]
+        argv += [reach.shell, "-c", command]
+        return await process.run(argv, self.scratch, environment, [lock], seconds, on_output, lifeline=True)
+
+    def touched(self, view: View, ignored: Ignore) -> Iterator[str]:
+        before, after = self._before, self._scan(ignored)
+        whole = {key for key, stamp in (*before.items(), *after.items()) if stamp == _FOLDER}
+        for key in (before.keys() | after.keys()) - {".git"}:
+            if before.get(key) == after.get(key) or not whole.isdisjoint(disk.parents(key)):
+                continue  # a change of the ignore rules is not a change of the files below
+            yield key + "/" * (key in whole)
+
+    def staged(self, versions: Mapping[str, Version | None]) -> None:
+        for key, version in versions.items():
+            if version and (info := disk.look(self.scratch, key)):
+                self._manifest[key] = [_source(version), str(disk.stamp(info))]
+
+    def _scan(self, ignored: Ignore) -> dict[str, str]:
+        found = {}
+        for key, item in opened(self.scratch, disk.walk(self.scratch, lambda key: not ignored(key, folder=True))):
+            if not item.is_dir(follow_symlinks=False):
+                found[key] = str(disk.stamp(item.stat(follow_symlinks=False)))
+            elif ignored(key, folder=True):
+                found[key] = _FOLDER
+        return found
+
+    def _load(self) -> None:
+        if not (self._manifest and self.scratch.is_dir()):
+            try:
+                self._manifest = json.loads((self._folder / "manifest").read_bytes()) if self.scratch.is_dir() else {}
+            except (OSError, ValueError):
+                self._manifest = {}
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        (self._folder / "tmp").mkdir(exist_ok=True)
+        make_home(self._folder / "home", self._reach.read)
+
+    def _save(self) -> None:
+        (self._folder / "manifest.new").write_text(json.dumps(self._manifest))
+        (self._folder / "manifest.new").replace(self._folder / "manifest")
+
+
+def _source(version: Version) -> str:
+    return f"{version.hash} {version.mode:o}"

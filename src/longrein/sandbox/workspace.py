@@ -1,0 +1,180 @@
+"""One conversation's folder: its staged view for file tools, and commands on that same view."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from platformdirs import user_cache_path
+
+from longrein.changes import disk
+from longrein.changes.ignore import Repository
+from longrein.changes.private import Private
+from longrein.changes.view import View
+from longrein.core import events as ev
+from longrein.core.blobs import Blobs
+from longrein.core.errors import ConfigError, StorageError, ToolError
+from longrein.core.settings import Sandbox
+from longrein.core.state import State
+from longrein.core.text import clean
+from longrein.sandbox import supervisor, toolchains
+from longrein.sandbox.bubblewrap import Bubblewrap
+from longrein.sandbox.collect import TOO_LARGE, Collected, collect
+from longrein.sandbox.copy import Copy
+from longrein.sandbox.form import Form, Survey, survey
+from longrein.sandbox.hints import hints
+from longrein.sandbox.overlay import Overlay
+from longrein.sandbox.process import Exit
+
+T = TypeVar("T")
+Kind = Literal["overlay", "landlock", "none"]
+
+SETUP_SECONDS = 1800
+KEPT_VIEWS, KEPT_SECONDS, IN_USE_SECONDS = 10, 7 * 86400, 86400
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit: Exit
+    collected: Collected
+    notes: list[str]
+
+
+class Workspace:
+    def __init__(self, root: Path, settings: Sandbox, journal: Path, conversation: str, own: Sequence[Path]) -> None:
+        """Choose the sandbox's form by trying each. This blocks. `own` are Longrein's files, which stay hidden."""
+        self.root, self.settings = root, settings
+        self.folder = view_folder(root, journal, conversation)
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.utime(self.folder)
+        except OSError as error:
+            raise StorageError(f"Cannot make {self.folder} ({error.strerror}). Fix that and try again.") from None
+        self._repository = Repository(root)
+        self._private = Private(root, settings.allow, own)
+        git_folders = self._repository.folders[1:] if self._repository.folders and disk.look(root, ".git") else ()
+        self.reach = toolchains.reach(root, settings, own, git_folders)
+        self.passed_over: list[str] = []
+        """Why each stronger form is not in force."""
+        self.kind, self._form = self._choose()
+        # A mask on a tracked file would show as a change to git, so commands can read those.
+        tracked = (key for key in self._repository.tracked() if self._private.is_secret(key) and (root / key).is_file())
+        self.chosen = ev.SandboxChosen(
+            kind=self.kind,
+            network=settings.network,
+            passed_over=tuple(self.passed_over),
+            readable_secrets=tuple(map(clean, sorted(tracked))),
+        )
+
+    def _choose(self) -> tuple[Kind, Form]:
+        mode = self.settings.mode
+        if mode in ("auto", "overlay"):
+            bubblewrap = Bubblewrap(self.root, self.folder, self.reach)
+            if not (obstacle := bubblewrap.obstacle()):
+                return "overlay", Overlay(self.folder, bubblewrap)
+            self.passed_over.append(obstacle)
+        if mode in ("auto", "landlock"):
+            if supervisor.landlock_version() >= supervisor.OLDEST_LANDLOCK:
+                return "landlock", Copy(self.root, self.folder, self.reach, confined=True)
+            self.passed_over.append("this system has no Landlock (Linux 6.2 or later)")
+        if mode in ("overlay", "landlock"):
+            raise ConfigError(f'The sandbox "{mode}" cannot be used: {self.passed_over[0]}. Use --sandbox auto.')
+        return "none", Copy(self.root, self.folder, self.reach, confined=False)
+
+    @property
+    def unconfined_unasked(self) -> bool:
+        return self.kind == "none" and self.settings.mode != "none"
+
+    def view(self, state: State, blobs: Blobs) -> View:
+        if not self.root.is_dir():
+            raise ToolError(f"The workspace {self.root} is gone.")
+        return View(self.root, self._form.scratch, state.entries, blobs, self._repository, self._private)
+
+    async def shell(
+        self, command: str, seconds: float, state: State, blobs: Blobs, on_output: Callable[[str], None]
+    ) -> Ran:
+        view, notes = self.view(state, blobs), []
+        async with self._lock() as lock:
+            began = time.time_ns() - 10**7  # file times come from a coarser clock
+            real = await in_thread(lambda: self._prepare(view, state))
+            setup, done = self.settings.setup, self.folder / "set-up"
+            if setup and not (done.exists() and done.read_text() == setup):
+                outcome = await self._form.run(setup, lock, SETUP_SECONDS, on_output)
+                if outcome.code == 0:
+                    done.write_text(setup)
+                else:
+                    notes.append(
+                        f"The user's set-up command `{setup}` failed before this one:\n{outcome.output[-2000:]}"
+                    )
+            outcome = await self._form.run(command, lock, seconds, on_output)
+            collected = await in_thread(lambda: collect(self._form, view, real, began))
+        if outcome.code != 0:
+            inside = (self.root, self.folder)
+            notes += hints(command, outcome.output, self.reach, inside, real.masks, self.kind != "none")
+            if self.kind == "landlock" and str(self.root) in command:
+                notes.append("Commands run in a copy of the workspace. Use paths relative to its root.")
+        if self.kind != "overlay":  # a copy reports only what this command touched
+            earlier = {key: why for key, why in state.left.items() if disk.look(self._form.scratch, key.rstrip("/"))}
+            collected.left = {key: why for key, why in (earlier | collected.left).items() if key not in state.entries}
+        return Ran(outcome, collected, notes)
+
+    def _prepare(self, view: View, state: State) -> Survey:
+        _remove_old_views(self.folder)
+        real = survey(view)
+        self._form.prepare(view, real, {key for key, why in state.left.items() if why == TOO_LARGE})
+        return real
+
+    @asynccontextmanager
+    async def _lock(self) -> AsyncIterator[int]:
+        """The command's supervisor inherits this lock, so it lasts until even an orphaned command has ended."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(self.folder / "lock", "wb") as file:
+            for _ in range(600):
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                await asyncio.sleep(0.05)
+            else:
+                raise ToolError("An earlier command is still running in this workspace. Try again later.")
+            yield file.fileno()
+
+
+def view_folder(root: Path, journal: Path, conversation: str) -> Path:
+    """Where a conversation's view is cached: beside the journal, unless that is inside the workspace."""
+    name = hashlib.sha256(f"{journal}\0{conversation}".encode()).hexdigest()[:16]
+    for base in journal.with_name(journal.name + "-state"), user_cache_path("longrein").resolve():
+        if not base.is_relative_to(root):
+            return base / "views" / name
+    base = Path(tempfile.gettempdir(), f"longrein-{os.getuid()}").resolve()
+    with suppress(OSError):
+        base.mkdir(mode=0o700, exist_ok=True)
+        if not base.is_relative_to(root) and (base.stat().st_uid, base.stat().st_mode & 0o77) == (os.getuid(), 0):
+            return base / "views" / name
+    raise ConfigError(f"The workspace {root} holds every place where Longrein could keep its view. Use a subfolder.")
+
+
+def _remove_old_views(current: Path) -> None:
+    os.utime(current)
+    with suppress(OSError):
+        views = sorted((time.time() - path.stat().st_mtime, path) for path in current.parent.iterdir())
+        for rank, (idle, path) in enumerate(views):
+            if idle > (KEPT_SECONDS if rank < KEPT_VIEWS else IN_USE_SECONDS):
+                disk.remove(path)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """A thread cannot be stopped, so a cancelled caller waits for it rather than leave it running."""
+    task = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with suppress(Exception):
+            await task
+        raise

@@ -1,0 +1,200 @@
+"""What can be read of a run and of its change set without waiting: how they stood when last looked at."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from longrein.core.state import ACTIVE, Changes, RunState, State
+from longrein.core.values import Check, Failure, Finding, Setup, Status, Task
+from longrein.core.views import timestamp
+
+Output = TypeVar("Output")
+ChangeSetStatus = Literal["staging", "ready", "invalid", "applying", "applied", "undone", "discarded"]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    turns: int
+    tool_calls: int
+    input_tokens: int
+    """Cached ones included."""
+    cached_tokens: int
+    output_tokens: int
+    cost: Decimal | None
+    """In US dollars; `None` when it is not known."""
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    path: str
+    change: Literal["added", "modified", "deleted"]
+
+
+@dataclass
+class Seen:
+    """Shared by all the handles of one run."""
+
+    conversation: str
+    run_id: str
+    state: State
+    held: bool = True
+
+    @property
+    def run(self) -> RunState:
+        run = self.state.find(self.run_id)
+        assert run
+        return run
+
+    def update(self, state: State) -> None:
+        if state.seq >= self.state.seq:
+            self.state = state
+
+    @property
+    def changes(self) -> Changes | None:
+        changes = self.state.changesets.get(self.run.changeset or "")
+        return changes if changes and (changes.shown or changes.status == "discarded") else None
+
+
+class ChangeSetSnapshot:
+    def __init__(self, seen: Seen, id: str) -> None:
+        self._seen, self.id = seen, id
+
+    @property
+    def _changes(self) -> Changes:
+        return self._seen.state.changesets[self.id]
+
+    @property
+    def status(self) -> ChangeSetStatus:
+        changes = self._changes
+        if changes.writing:
+            return "applying"
+        if changes.status != "open":
+            return changes.status
+        if self._seen.state.current.status in ACTIVE:
+            return "staging"
+        return "invalid" if any(finding.error for finding in self.findings) else "ready"
+
+    @property
+    def hash(self) -> str:
+        """Covers every path, base, content and mode. Give it to `apply`."""
+        return self._changes.hash
+
+    @property
+    def files(self) -> list[FileChange]:
+        return [FileChange(entry.key, entry.change) for entry in self._changes.shown]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the validators last said."""
+        return [finding for finding in self._changes.findings if finding.key in self._changes.entries]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """What commands changed that will not be applied, with the reason for each."""
+        return dict(self._seen.state.left) if self._changes.status == "open" else {}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "status": self.status,
+            "hash": self.hash,
+            "files": [{"path": file.path, "change": file.change} for file in self.files],
+            "findings": [{"path": f.key, "message": f.message, "error": f.error} for f in self.findings],
+            "left_out": self.left_out,
+        }
+
+
+class RunSnapshot(Generic[Output]):
+    def __init__(self, seen: Seen) -> None:
+        self._seen = seen
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} {self.status}>"
+
+    @property
+    def id(self) -> str:
+        return self._seen.run_id
+
+    @property
+    def conversation_id(self) -> str:
+        return self._seen.conversation
+
+    @property
+    def seq(self) -> int:
+        """A cursor: events after it are newer than what this handle shows."""
+        return self._seen.state.seq
+
+    @property
+    def goal(self) -> str:
+        return self._seen.run.request.goal
+
+    @property
+    def setup(self) -> Setup:
+        """The agent's name, the model, the workspace and the rest of what the run began with."""
+        return self._seen.run.request.setup
+
+    @property
+    def status(self) -> Status:
+        return self._seen.run.status
+
+    @property
+    def crashed(self) -> bool:
+        """It reads `running`, and its process is gone. `resume` carries it on."""
+        return self.status == "running" and not (self._seen.held or self._seen.run.request.client_driven)
+
+    @property
+    def output(self) -> Output | None:
+        return cast("Output | None", self._seen.run.output)
+
+    @property
+    def question(self) -> str | None:
+        return self._seen.run.question if self.status == "needs_input" else None
+
+    @property
+    def error(self) -> Failure | None:
+        return self._seen.run.error
+
+    @property
+    def usage(self) -> Usage:
+        run = self._seen.run
+        return Usage(run.turns, run.tool_calls, run.tokens.input, run.tokens.cached, run.tokens.output, None)
+
+    @property
+    def tasks(self) -> list[Task]:
+        return list(self._seen.run.tasks)
+
+    @property
+    def checks(self) -> list[Check]:
+        """The last result of each verification command."""
+        return list(self._seen.run.checks)
+
+    @property
+    def open_questions(self) -> list[str]:
+        return list(self._seen.run.open_questions)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The run as JSON, as the command line prints it."""
+        run, usage, changes = self._seen.run, self.usage, self._seen.changes
+        counts = ("turns", "tool_calls", "input_tokens", "cached_tokens", "output_tokens")
+        return {
+            "id": self.id,
+            "conversation_id": self.conversation_id,
+            "status": self.status,
+            "output": self.output,
+            "question": self.question,
+            "error": self.error and self.error.model_dump(),
+            "usage": {name: getattr(usage, name) for name in counts} | {"cost": None},
+            "approvals": [],
+            "changeset": changes and ChangeSetSnapshot(self._seen, changes.id).to_dict(),
+            "goal": self.goal,
+            "agent": self.setup.agent,
+            "model": self.setup.model,
+            "workspace": self.setup.workspace,
+            "created": timestamp(run.created),
+            "crashed": self.crashed,
+            "sandbox": run.sandbox and run.sandbox.kind,
+            "waiting_until": timestamp(run.timer.until) if run.timer and self.status == "waiting" else None,
+            "tasks": [task.model_dump() for task in self.tasks],
+            "checks": [check.model_dump() for check in self.checks],
+            "open_questions": self.open_questions,
+        }

@@ -1,0 +1,26 @@
+"""Which built-in tools an agent has."""
+
+from longrein.tools import control
+from longrein.tools.define import Tool
+
+ON_REQUEST = {
+    t.name: t for t in (control.finish, control.ask_user, control.plan_tasks, control.update_task, control.wait)
+}
+"""These come with a workspace. Without one, an agent names those that it wants."""
+
+
+def for_workspace() -> list[Tool]:
+    from longrein.tools import editing, reading, shell  # an agent without a folder never loads the sandbox
+
+    return [
+        reading.read_file,
+        reading.list_dir,
+        reading.search,
+        editing.write_file,
+        editing.edit_file,
+        editing.delete_file,
+        shell.shell,
+        editing.check_changes,
+        *ON_REQUEST.values(),
+        control.read_result,
+    ]

@@ -1,0 +1,147 @@
+"""A function as a tool: its schema, its arguments, and what it may ask to be given."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, update_wrapper
+from typing import Annotated, Any, Generic, TypeVar, get_origin, overload
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model
+
+from longrein.core.errors import ConfigError, ToolError
+from longrein.core.history import ToolSpec
+from longrein.core.text import explain, parse_json
+
+Deps = TypeVar("Deps")
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_STRUCTURED = frozenset({"list_type", "dict_type", "model_type", "tuple_type", "set_type", "dataclass_type"})
+
+
+class Injected:
+    """A parameter annotated with a subclass of this is filled by the engine, not by the model."""
+
+
+@dataclass(frozen=True)
+class Context(Injected, Generic[Deps]):
+    """Annotate a tool's parameter with this to be given it. The model never sees that parameter."""
+
+    run_id: str
+    conversation_id: str
+    owner: str | None
+    context: Any
+    """What the run was started with, as stored."""
+    deps: Deps
+    idempotency_key: str
+    """The same whenever this call runs, also after a crash. Give it to services that deduplicate."""
+
+
+class Tool:
+    """A function that a model may call. It can still be called as the function that it was."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        idempotent: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        if not callable(function):
+            raise ConfigError(f"A tool must be a function, not {function!r}.")
+        update_wrapper(self, function, updated=())
+        self.function, self.idempotent, self.timeout = function, idempotent, timeout
+        self.name: str = name or str(getattr(function, "__name__", ""))
+        if not _NAME.fullmatch(self.name):
+            raise ConfigError(f'"{self.name}" cannot be a tool\'s name. Give it one with tool(function, name="...").')
+        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+            raise ConfigError(f'The timeout of the tool "{self.name}" is {timeout!r}. Give seconds, more than 0.')
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        try:
+            parameters = list(inspect.signature(self.function, eval_str=True).parameters.values())
+        except (NameError, ValueError) as error:
+            raise ConfigError(f'The signature of the tool "{self.name}" cannot be read: {error}.') from None
+        for parameter in parameters:
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise ConfigError(f'The tool "{self.name}" takes {parameter}. A tool takes only named parameters.')
+        return parameters
+
+    @cached_property
+    def injected(self) -> dict[str, type[Injected]]:
+        kinds = {p.name: get_origin(p.annotation) or p.annotation for p in self._parameters}
+        return {name: kind for name, kind in kinds.items() if isinstance(kind, type) and issubclass(kind, Injected)}
+
+    @cached_property
+    def _model(self) -> type[BaseModel]:
+        # Aliases, because a parameter may be called `json`, `schema` or `_id`, and a field may not.
+        fields: dict[str, Any] = {
+            f"p_{p.name}": (
+                Annotated[Any if p.annotation is p.empty else p.annotation, Field(alias=p.name)],
+                ... if p.default is p.empty else p.default,
+            )
+            for p in self._parameters
+            if p.name not in self.injected
+        }
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        try:
+            schema = self._model.model_json_schema()
+        except (TypeError, RuntimeError) as error:
+            reason = str(error).split("\n")[0].split(". ")[0]
+            raise ConfigError(
+                f'The parameters of the tool "{self.name}" have no JSON schema: {reason}. '
+                "Use plain types, dataclasses or pydantic models, and take anything else through a Context."
+            ) from None
+        for titled in schema, *schema["properties"].values():
+            titled.pop("title", None)
+        return ToolSpec(self.name, inspect.getdoc(self.function) or "", schema)
+
+    def validate(self, arguments: dict[str, JsonValue]) -> dict[str, Any]:
+        """The keyword arguments for the function. Raises ToolError with what the model should correct."""
+        try:
+            try:
+                valid = self._model.model_validate(arguments)
+            except ValidationError as error:
+                valid = self._model.model_validate(_unwrapped(arguments, error))
+        except ValidationError as error:
+            names = [name.removeprefix("p_") for name in self._model.model_fields]
+            takes = f"{self.name} takes: {', '.join(names)}." if names else f"{self.name} takes no arguments."
+            raise ToolError(f"Invalid arguments. {explain(error, names)} {takes}") from None
+        return {name.removeprefix("p_"): value for name, value in valid.__dict__.items()}
+
+
+def _unwrapped(arguments: dict[str, JsonValue], error: ValidationError) -> dict[str, JsonValue]:
+    """Models sometimes send a list or an object as the text of its JSON."""
+    result = dict(arguments)
+    for problem in error.errors():
+        name = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] in _STRUCTURED and isinstance(text := arguments.get(name), str):
+            with suppress(ValueError):
+                result[name] = parse_json(text)
+    return result
+
+
+@overload
+def tool(
+    function: Callable[..., Any], /, *, name: str | None = None, idempotent: bool = False, timeout: float | None = None
+) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = None, idempotent: bool = False, timeout: float | None = None
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a tool of a function, sync or async. Its docstring and annotations describe it to the model.
+
+    An `idempotent` tool runs again if a crash cut it off; any other is reported to the model as
+    interrupted. `timeout` is in seconds.
+    """
+    return (lambda function: Tool(function, **options)) if function is None else Tool(function, **options)

@@ -1,0 +1,166 @@
+"""The tools that stage edits, and the one that checks them. None touches the real folder."""
+
+import difflib
+import stat
+from typing import Annotated
+
+from pydantic import Field
+
+from longrein.changes import disk
+from longrein.changes.folder import Folder
+from longrein.changes.merge import rebase
+from longrein.changes.target import conflicts
+from longrein.changes.view import View
+from longrein.core import events as ev
+from longrein.core import staging
+from longrein.core.blobs import content_hash
+from longrein.core.errors import ToolError
+from longrein.core.text import some
+from longrein.core.textfile import TextFile, decode
+from longrein.core.values import Entry, Version
+from longrein.tools.define import tool
+from longrein.tools.host import Host, Result
+from longrein.tools.reading import as_text, check_not_private
+
+NEW_FILE = stat.S_IFREG | 0o644
+
+
+def _writable(view: View, path: str, *, follow: bool = True) -> str:
+    key = view.resolve(path, follow=follow)
+    if disk.is_git(key) or view.private.is_own(key):
+        raise ToolError(f'"{key}" is read-only. The user makes commits when applying your changes.')
+    check_not_private(view, key)
+    for parent in disk.parents(key):
+        if (node := view.node(parent)) and not node.is_folder:
+            raise ToolError(f'"{parent}" is a file, so nothing can be inside it.')
+    return key
+
+
+def _stage(host: Host, text: str, key: str, data: bytes, mode: int) -> Result:
+    if len(data) > disk.LARGEST_FILE:
+        raise ToolError(f"A staged file can hold {disk.LARGEST_FILE >> 20} MiB at most.")
+    return host.stage(text, [host.view.entry(key, Version(hash=host.blobs.put(data), mode=mode))])
+
+
+def _upon(result: Result, host: Host, key: str, old: bytes | None) -> Result:
+    """Refuse an edit if the real file changed between our reading it and our taking it as the base."""
+    staged = (e for event in result.events if isinstance(event, ev.ChangesStaged) for e in event.entries)
+    entry = next(staged, None)
+    if entry and key not in host.view.entries and not host.view.ignored(key):
+        if (entry.base.hash if entry.base else None) != (None if old is None else content_hash(old)):
+            raise ToolError(f'"{key}" changed just now. Read it again, then redo your edit.')
+    return result
+
+
+def _lacking(key: str, file: TextFile, error: UnicodeEncodeError) -> ToolError:
+    return ToolError(
+        f'"{key}" is encoded as {file.encoding}, which has no "{error.object[error.start]}". '
+        "Use another character, or convert the file with shell."
+    )
+
+
+@tool(idempotent=True)
+def write_file(host: Host, path: str, content: str) -> Result:
+    """Create a file, with its folders, or replace all of one. For part of a file, use edit_file."""
+    view = host.view
+    key = _writable(view, path)
+    if path.endswith("/"):
+        raise ToolError(f'"{path}" names a folder. Folders are made for the files that you write in them.')
+    node = view.node(key)
+    old = view.read(node) if node else None
+    seen = host.state.seen.get(key)
+    if seen and old is not None and key not in view.entries and seen != content_hash(old) and not view.ignored(key):
+        raise ToolError(f'"{key}" has changed since you read it. Read it again, then redo your edit.')
+    file = decode(old) if old else None
+    try:
+        if file is None:
+            data = content.encode()
+        else:  # it keeps its encoding and, unless the content has its own, its line endings
+            text = content.removeprefix("\ufeff") if file.bom else content
+            data = file.encode(text) if "\r" in text else file.replace(0, len(file.exact), text)
+    except UnicodeEncodeError as error:
+        assert file
+        raise _lacking(key, file, error) from None
+    return _upon(_stage(host, f"Wrote {key}.", key, data, node.mode if node else NEW_FILE), host, key, old)
+
+
+@tool(idempotent=True)
+def edit_file(
+    host: Host,
+    path: str,
+    old: Annotated[
+        str, Field(min_length=1, description="Text that is in the file exactly once, without line numbers.")
+    ],
+    new: str,
+) -> Result:
+    """Replace one piece of a file. Everything else keeps its bytes, encoding and line endings included."""
+    view = host.view
+    key = _writable(view, path)
+    node = view.require(path)
+    before = view.read(node)
+    file = as_text(node, before)
+    places = file.find(old)
+    if not places:
+        raise ToolError(f'That text is not in "{key}".{_nearest(file.text, old)} Copy it exactly, with its spaces.')
+    if len(places) > 1:
+        lines = some((str(file.exact.count("\n", 0, start) + 1) for start, _ in places[:10]), 10)
+        raise ToolError(
+            f'That text is in "{key}" {len(places)} times (lines {lines}). Include more of what surrounds it.'
+        )
+    try:
+        data = file.replace(*places[0], new)
+    except UnicodeEncodeError as error:
+        raise _lacking(key, file, error) from None
+    return _upon(_stage(host, f"Edited {key}.", key, data, node.mode), host, key, before)
+
+
+def _nearest(text: str, old: str) -> str:
+    lines = [line[:200] for line in text.split("\n")[:5000]]
+    wanted = old.strip("\n").split("\n")[0][:200]
+    near = difflib.get_close_matches(wanted, lines, n=1, cutoff=0.5)
+    return f" The nearest to its first line is line {lines.index(near[0]) + 1}: {near[0]!r}." if near else ""
+
+
+@tool(idempotent=True)
+def delete_file(host: Host, path: str) -> Result:
+    """Delete one file or symlink. A folder goes when its last file does."""
+    view = host.view
+    key = _writable(view, path, follow=False)
+    if view.require(path, follow=False).is_folder:
+        raise ToolError(f'"{path}" is a folder. Delete its files, or use shell with rm -r.')
+    entry = view.entry(key, None)
+    if entry.base is None and key not in view.entries:
+        raise ToolError(f'"{key}" is an ignored file that a command left. It will not be applied; shell can remove it.')
+    return host.stage(f"Deleted {key}.", [entry])
+
+
+@tool(idempotent=True)
+def check_changes(
+    host: Host,
+    merge: Annotated[bool, Field(description="Bring in edits that the user has made to the same files.")] = False,
+) -> Result:
+    """List what is staged and have it validated. An invalid change set cannot be presented."""
+    target, entries = Folder(host.view.root), dict(host.state.entries)
+    lines, events = list[str](), list[ev.Event]()
+    if merge and host.state.staged:
+        rebased = rebase(target, list(entries.values()), host.blobs, force=True)
+        entries = staging.merged(entries, rebased.entries, rebased.dropped)
+        changeset = host.state.staged.id
+        events.append(
+            ev.ChangesStaged(changeset=changeset, entries=tuple(rebased.entries), dropped=tuple(rebased.dropped))
+        )
+        lines += (_clash(key, entries.get(key)) for key in rebased.clashes)
+    findings = target.validate(list(entries.values()), host.blobs)
+    lines += (f"{'Error' if finding.error else 'Warning'}: {finding.key}: {finding.message}" for finding in findings)
+    if edited := conflicts(target, list(entries.values())):
+        lines.append(f"Warning: the user has edited {some(edited)} meanwhile. Call check_changes with merge=true.")
+    invalid = any(finding.error for finding in findings)
+    verdict = "The change set is invalid." if invalid else "The change set is valid." if entries else ""
+    text = "\n".join([staging.summary(entries), *lines, verdict]).strip()
+    return Result(text, [*events, ev.ChangesValidated(findings=tuple(findings))], "negative" if invalid else "ok")
+
+
+def _clash(key: str, entry: Entry | None) -> str:
+    if entry:
+        return f"Your edit and the user's clash in {key}. Read it, and resolve any conflict markers."
+    return f"Your edit and the user's clash in {key}. Theirs was kept; redo yours if it is still wanted."

@@ -1,0 +1,46 @@
+"""The tool that runs a command in the sandbox."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from longrein.core import events as ev
+from longrein.core.errors import ToolError
+from longrein.core.text import some
+from longrein.sandbox.collect import IGNORED
+from longrein.tools.define import tool
+from longrein.tools.host import Host, Result
+
+DEFAULT_SECONDS, LONGEST_SECONDS = 300, 3600
+LONGEST_COMMAND = 100_000
+
+
+@tool
+async def shell(
+    host: Host,
+    command: Annotated[str, Field(min_length=1)],
+    timeout: Annotated[float | None, Field(gt=0, description=f"Seconds; {DEFAULT_SECONDS} by default.")] = None,
+) -> Result:
+    """Run a bash command at the workspace's root. It sees your staged edits, and its own edits are staged too.
+
+    Each call is a new shell with no input, and whatever it starts ends with it.
+    """
+    assert host.workspace
+    if "\0" in command or len(command.encode()) > LONGEST_COMMAND:
+        raise ToolError(
+            f"A command cannot hold a NUL or be over {LONGEST_COMMAND:,} bytes. Write a script and run that."
+        )
+    seconds = min(timeout or (LONGEST_SECONDS if host.call.engine else DEFAULT_SECONDS), LONGEST_SECONDS)
+    ran = await host.workspace.shell(command, seconds, host.state, host.blobs, host.show)
+    code, collected = ran.exit.code, ran.collected
+    notes = [f"Timed out after {seconds:g} seconds, and was ended." if code is None else f"Exit code {code}."]
+    notes += [*ran.notes, collected.warning] if collected.warning else ran.notes
+    if raced := [entry.key for entry in collected.entries if entry.raced and entry.key not in host.state.entries]:
+        notes.append(f"The user edited {some(raced)} while this ran. Call check_changes with merge=true.")
+    new = {key: why for key, why in collected.left.items() if why != IGNORED and host.state.left.get(key) != why}
+    if new:
+        notes.append(f"Not staged: {some(f'{key} ({why})' for key, why in new.items())}.")
+    output = ran.exit.output.removesuffix("\n")
+    text = "\n".join([*([output] if output else []), *(f"[{note}]" for note in notes)])
+    left = [ev.FilesLeft(files=collected.left)] if collected.left != host.state.left else []
+    return host.stage(text, collected.entries, "ok" if code == 0 and not collected.warning else "negative", *left)

@@ -1,0 +1,109 @@
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+from support import Command, needs
+
+from longrein import Agent, Sandbox
+from longrein.sandbox.supervisor import OLDEST_LANDLOCK, landlock_version
+from longrein.testing.provider import Provider
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has its own installation, and none of the machine's keys, addresses or git settings."""
+    for name in list(os.environ):
+        if name.upper().endswith(("_API_KEY", "_BASE_URL", "_PROXY")) or name.startswith(("LONGREIN_", "GIT_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LONGREIN_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    path = tmp_path / "project"
+    path.mkdir()
+    (path / "a.txt").write_text("one\ntwo\nthree\n")
+    return path
+
+
+@pytest.fixture
+def model():
+    """Starts a scripted provider. The test fails if one of them had to refuse a request."""
+    with ExitStack() as stack:
+        started = []
+
+        def start(*script, then=None):
+            started.append(stack.enter_context(Provider(*script, then=then)))
+            return started[-1]
+
+        yield start
+        assert [fault for provider in started for fault in provider.faults] == []
+
+
+@functools.cache
+def _can_use_bubblewrap():
+    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"]
+    return bool(shutil.which("bwrap")) and subprocess.run(trial, capture_output=True).returncode == 0
+
+
+def _available(form):
+    if form == "overlay":
+        needs("bubblewrap, with namespaces", _can_use_bubblewrap())
+    elif form == "landlock":
+        needs("Landlock", landlock_version() >= OLDEST_LANDLOCK)
+    return form
+
+
+@pytest.fixture(params=["overlay", "landlock", "none"])
+def form(request):
+    return _available(request.param)
+
+
+@pytest.fixture(params=["overlay", "landlock"])
+def confined(request):
+    return _available(request.param)
+
+
+@pytest.fixture
+def overlay():
+    return _available("overlay")
+
+
+@pytest.fixture
+def any_form():
+    """The strongest form here, for tests that are not about the sandbox."""
+    return "auto" if _can_use_bubblewrap() or landlock_version() >= OLDEST_LANDLOCK else "none"
+
+
+@pytest.fixture
+def work(model, folder, any_form):
+    """Runs a script of turns on the folder, then answers "done". Gives the run and its provider."""
+
+    def run(*script, form=None, sandbox=None, conversation_id=None, **options):
+        provider = model(*script, "done")
+        settings = Sandbox(mode=form or any_form, **(sandbox or {}))
+        agent = Agent("openai-chat:mock", base_url=provider.url, workspace=folder, sandbox=settings, **options)
+        return agent.run_sync("the goal", conversation_id=conversation_id), provider
+
+    return run
+
+
+@pytest.fixture
+def cli(folder, any_form):
+    command = Command(folder, any_form)
+    yield command
+    command.close()

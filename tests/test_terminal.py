@@ -1,0 +1,120 @@
+"""The command line in a real terminal, read through an emulator."""
+
+import fcntl
+import os
+import pty
+import select
+import struct
+import termios
+
+import pyte
+import pytest
+from support import Held, eventually, said, together, write
+
+from longrein.testing.provider import Reply, call
+
+
+class Terminal:
+    def __init__(self, cli, *words):
+        self.screen = pyte.Screen(120, 200)
+        self._stream = pyte.ByteStream(self.screen)
+        self._ours, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 200, 120, 0, 0))
+        environment = {k: v for k, v in os.environ.items() if k not in ("NO_COLOR", "COLUMNS", "LINES")}
+        self.process = cli.spawn(
+            *words,
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            env=environment | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"},
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        self._theirs = theirs
+
+    @property
+    def text(self):
+        while select.select([self._ours], [], [], 0)[0]:
+            self._stream.feed(os.read(self._ours, 65536))
+        return "\n".join(line.rstrip() for line in self.screen.display)
+
+    def see(self, *parts):
+        try:
+            eventually(lambda: all(part in self.text for part in parts), 30)
+        except AssertionError:
+            pytest.fail(f"{parts} never showed in:\n{self.text.strip()}")
+
+    def type(self, keys):
+        os.write(self._ours, keys.encode())
+
+    def colour_of(self, start):
+        row = next(n for n, line in enumerate(self.text.split("\n")) if line.startswith(start))
+        return self.screen.buffer[row][0].fg
+
+    def exit_code(self):
+        eventually(lambda: self.text and self.process.poll() is not None)
+        return self.process.returncode
+
+    def close(self):
+        os.close(self._ours)
+        os.close(self._theirs)
+
+
+@pytest.fixture
+def terminal(cli):
+    opened = []
+    yield lambda *words: opened.append(Terminal(cli, *words)) or opened[-1]
+    for one in opened:
+        one.close()
+
+
+def test_a_run_shows_its_work_asks_and_applies(terminal, cli, model, folder):
+    held = Held(call("ask_user", question="Which word?"))
+    plan = Reply("Let me plan.", call("plan_tasks", tasks=["Change the word"]).calls)
+    provider = model(plan, held, write("a.txt", "one\nblue\x1b[8m\n"), "First try.", write("b", "b\n"), "Second try.")
+    screen = terminal("run", "go", *cli.flags(provider))
+    screen.see("Let me plan.", "● plan_tasks", "Change the word", "Thinking", "1s")
+    held.go.set()
+    screen.see("Which word?", "Your answer")
+    screen.type("blue\n")
+    screen.see("● write_file a.txt", "+blue\\x1b[8m", "Apply these changes?")
+    assert (screen.colour_of("+blue"), screen.colour_of("-two")) == ("green", "red")
+    screen.type("r\nadd b\n")
+    screen.see("Second try.", "+b\n")
+    assert os.listdir(folder) == ["a.txt"]
+    screen.type("y\n")
+    assert screen.exit_code() == 0 and (folder / "b").exists()
+    assert screen.text.count("Second try.") == 1 and "Thinking" not in screen.text
+
+
+def test_text_shows_while_it_streams_and_ctrl_c_pauses(terminal, cli, model):
+    screen = terminal("run", "go", *cli.flags(model(Reply("early words" + " more" * 1000, pace=0.05))))
+    screen.see("early words")
+    screen.type("\x03")
+    assert screen.exit_code() == 130
+    screen.see("paused", "longrein resume")
+
+
+@pytest.mark.parametrize(("answer", "applied"), [("y", True), ("", False)])
+def test_apply_needs_no_hash_but_asks(terminal, cli, model, folder, answer, applied):
+    cli("run", "go", *cli.flags(model(write("b", "b\n"), "done")))
+    screen = terminal("apply")
+    screen.see("+b", "[y/N]")
+    screen.type(answer + "\n")
+    assert (screen.exit_code() == 0, (folder / "b").exists()) == (applied, applied)
+
+
+def test_chat_keeps_one_conversation(terminal, cli, model, folder):
+    provider = model("Hello there.", together(write("b", "b\n")), "Made b.")
+    screen = terminal("chat", *cli.flags(provider))
+    screen.see("›")
+    screen.type("hi\r")
+    screen.see("Hello there.")
+    eventually(lambda: screen.text.count("›") == 2)
+    screen.type("make b\r")
+    screen.see("Apply these changes?")
+    screen.type("y\n")
+    eventually(lambda: screen.text.count("›") == 3)
+    screen.type("\x04")
+    assert screen.exit_code() == 0 and (folder / "b").exists()
+    assert said(provider, 1) == [("user", "hi"), ("assistant", "Hello there."), ("user", "make b")]
