@@ -29,7 +29,8 @@ def test_the_main_job(cli, model, folder, tmp_path):
     assert run | {"id": "", "conversation_id": ""} == run | {
         "id": "", "conversation_id": "", "status": "awaiting_review", "output": "Changed it.", "question": None,
         "error": None, "approvals": [],
-        "usage": {"turns": 2, "tool_calls": 2, "input_tokens": 200, "cached_tokens": 0, "output_tokens": 20, "cost": None},
+        "usage": {"turns": 2, "tool_calls": 2, "input_tokens": 200, "cached_tokens": 0, "output_tokens": 20,
+                  "cost": None},
     }  # fmt: skip
     assert cli.json("show") == cli.json("show", run["id"]) == cli.json("runs")[0] == run
     assert "passed: grep 2 a.txt" in cli("show").out and run["id"] in cli("runs").out

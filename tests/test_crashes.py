@@ -7,6 +7,7 @@ import sys
 import pytest
 from support import Held, eventually, fill, is_running, results, said, sh, together, tree, unique_sleep, write
 
+from longrein.changes.disk import remove
 from longrein.testing.provider import call
 
 SCRIPT = """
@@ -119,8 +120,6 @@ def test_killed_in_a_command(cli, model, folder, form):
 
 
 def test_staged_work_outlives_its_view(cli, model, home, form):
-    from longrein.changes.disk import remove
-
     provider = model(sh("echo x > b.txt; rm a.txt"), call("ask_user", question="?"), sh("ls; cat b.txt"), "done")
     cli("run", "go", *cli.flags(provider, form), code=3)
     remove(home / "longrein.db-state")

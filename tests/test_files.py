@@ -5,6 +5,7 @@ import os
 import pytest
 from support import changed, fill, results, sh, together, tree, write
 
+from longrein import Limits
 from longrein.testing.provider import call
 
 
@@ -68,7 +69,7 @@ def test_a_file_reads_and_is_rewritten_like_a_clean_one(work, folder, encoding):
     fill(folder, {"f": "café\r\nb\r\n".encode(encoding)})
     run, provider = work(together(read("f"), call("search", pattern="é$"), write("f", "thé\nb\nc\n")))
     assert results(provider)[:2] == ["1\tcafé\n2\tb", "f:1:café"]
-    assert "+thé" in run.changeset.diff()
+    assert "thé\r\n b\r\n+c" in run.changeset.diff()
     applied(run)
     assert (folder / "f").read_bytes() == "thé\r\nb\r\nc\r\n".encode(encoding)
 
@@ -102,8 +103,6 @@ def test_mistakes_are_explained(work, folder):
         "regular expression": call("search", pattern="("),
         "rm -r": call("delete_file", path="sub"),
     }
-    from longrein import Limits
-
     run, provider = work(together(*cases.values()), limits=Limits(tool_failures=0))
     for expected, result in zip(cases, results(provider), strict=True):
         assert expected in result
@@ -125,8 +124,6 @@ def test_search_leaves_out_ignored_folders_unless_they_are_named(work, folder):
 
 
 def test_no_path_or_symlink_leads_outside(work, folder, tmp_path):
-    from longrein import Limits
-
     fill(tmp_path, {"outside/secret": "OUTSIDE"})
     (folder / "out").symlink_to(tmp_path / "outside")
     (folder / "relative").symlink_to("../outside/secret")

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sqlite3
 import stat
+import subprocess
 import sys
 from contextlib import closing
 
@@ -123,8 +124,6 @@ print(json.dumps(seen))
 
 
 def on_a_small_disk(cli, place, *steps):
-    import subprocess
-
     needs("unshare, with user namespaces", subprocess.run("unshare -Urm true", shell=True).returncode == 0)
     prefix = ["unshare", "-Urm", sys.executable, "-c", ON_A_SMALL_DISK]
     return json.loads(cli(place, json.dumps(steps), prefix=prefix).out)

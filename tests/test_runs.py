@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 from support import Held, agent_for, offered, results, said, sh, together, write
 
-from longrein import Agent, ConfigError, Context, Limits, NotFoundError, RefusedError, Runtime, ToolError, tool
+from longrein import Agent, ConfigError, Context, Limits, NotFoundError, RefusedError, Runtime, Sandbox, ToolError, tool
 from longrein.testing.provider import Reply, call
 
 
@@ -44,8 +44,6 @@ def test_a_plain_function_is_a_tool(model):
 
 
 async def test_five_turns_ending_in_finish_are_ten_steps_and_five_requests(model, folder, any_form):
-    from longrein import Sandbox
-
     turns = [together(write(f"{n}.txt", "x"), call("list_dir", path=".")) for n in range(4)]
     provider = model(*turns, call("finish", summary="ok", verification="true"))
     agent = agent_for(provider, workspace=folder, sandbox=Sandbox(mode=any_form))

@@ -10,6 +10,7 @@ from pathlib import Path
 from longrein.changes import disk
 from longrein.changes.target import ObstacleError
 from longrein.changes.validate import validate
+from longrein.core import events as ev
 from longrein.core.blobs import Blobs, content_hash
 from longrein.core.values import Entry, Finding, Version
 
@@ -76,7 +77,8 @@ class Folder:
                 raise OSError(error.errno, error.strerror, key) from None
         self._sync(entries)
 
-    def tidy(self, entries: Sequence[Entry], token: str, layout: Mapping[str, int] | None) -> None:
+    def tidy(self, write: ev.WriteStarted, layout: Mapping[str, int] | None) -> None:
+        entries, token = write.entries, write.token
         for entry in entries:
             for folder in "", *disk.parents(entry.key):
                 leftover = disk.join(folder, _temporary_name(entry.key, token))
@@ -93,7 +95,7 @@ class Folder:
         for key, mode in sorted((layout or {}).items()):
             if disk.look(self.root, key) is None and disk.is_folder(disk.look(self.root, key.rpartition("/")[0])):
                 self._make_folder(key)
-            if key in self._made:
+            if (key in self._made or key not in write.layout) and disk.is_folder(disk.look(self.root, key)):
                 (self.root / key).chmod(mode)
         self._sync(entries)
 

@@ -29,7 +29,7 @@ class Target(Protocol):
     def write(self, entries: Sequence[Entry], blobs: Blobs, token: str) -> None:
         """Durably give each key its new version. Raises OSError."""
 
-    def tidy(self, entries: Sequence[Entry], token: str, layout: Mapping[str, int] | None) -> None:
+    def tidy(self, write: ev.WriteStarted, layout: Mapping[str, int] | None) -> None:
         """Clear up after writes, whole or cut off. With a layout, put that back."""
 
 
@@ -50,17 +50,17 @@ def carry_out(target: Target, write: ev.WriteStarted, blobs: Blobs, layout: Mapp
         reason = f"{some(edited)} changed meanwhile"
     else:
         try:
-            target.tidy(write.entries, write.token, layout or write.layout)
+            target.tidy(write, layout or write.layout)
             target.write(todo, blobs, write.token)
-            target.tidy(write.entries, write.token, layout)
+            target.tidy(write, layout)
         except OSError as error:
             reason = f"{error.filename or 'a file'} could not be written ({error.strerror})"
         else:
             return None
     try:
-        target.tidy(write.entries, write.token, write.layout)
+        target.tidy(write, write.layout)
         target.write([e.reversed() for e in write.entries if _holds(target, e.key, e.new)], blobs, write.token)
-        target.tidy(write.entries, write.token, write.layout)
+        target.tidy(write, write.layout)
     except OSError as error:
         raise StorageError(
             f"The changes are half written: {reason}, and taking them back failed too ({error.strerror}). "

@@ -58,7 +58,8 @@ def some(names: Iterable[str], most: int = 10) -> str:
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest choice, with a space before it; empty if none is near."""
-    nearest = difflib.get_close_matches(word[:200], list(choices), n=1, cutoff=0.6)
+    nearest = difflib.get_close_matches(word[:200], list(choices), n=3, cutoff=0.6)
+    nearest.sort(key=lambda choice: sorted(choice) != sorted(word[:200].lower()))  # swapped letters come first
     return f' Did you mean "{nearest[0]}"?' if nearest else ""
 
 

@@ -91,7 +91,7 @@ class Database:
             while not self._jobs.empty():
                 batch.append(self._jobs.get())
             if jobs := [job for job in batch if job]:
-                done = self._commit(jobs)
+                done = self._commit(jobs.copy())
                 with suppress(RuntimeError):  # the loop is closed, so nobody waits
                     jobs[0][1].get_loop().call_soon_threadsafe(_deliver, done)
             if None in batch:

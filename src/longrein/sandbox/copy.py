@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
@@ -33,9 +34,12 @@ class Copy:
         self._relocation = Relocation(root, self.scratch)
         self._manifest: dict[str, list[str]] = {}
         self._before: dict[str, str] = {}
+        self._ready: str | None = None
+        """The folder of the copy that was last seen to be a real one. Checking that for each file is slow."""
 
     def prepare(self, view: View, real: Survey, keep: Container[str]) -> None:
         self._load()
+        self._ready = None
         wanted = {key: str(stamp) for key, stamp in real.stamps.items() if key not in view.entries and key != ".git"}
         wanted |= dict.fromkeys(real.ignored_folders, _FOLDER) | dict.fromkeys(real.masks & wanted.keys(), _MASK)
         if view.emptied:
@@ -77,12 +81,24 @@ class Copy:
             return _FOLDER
         else:
             try:
-                if not disk.is_content(os.lstat(self._root / key)):
+                if not self._copy_file(key):
                     return None
-                shutil.copy2(self._root / key, disk.make_room(self.scratch, key), follow_symlinks=False)
             except (FileNotFoundError, PermissionError):  # the command could not have read it either
                 return None
-        return str(disk.stamp(os.lstat(self.scratch / key)))
+        return str(disk.stamp(os.lstat(f"{self.scratch}/{key}")))
+
+    def _copy_file(self, key: str) -> bool:
+        source, goal, folder = f"{self._root}/{key}", f"{self.scratch}/{key}", key.rpartition("/")[0]
+        if not disk.is_content(info := os.lstat(source)):
+            return False
+        if folder != self._ready or os.path.lexists(goal):
+            disk.make_room(self.scratch, key)
+            self._ready = folder
+        shutil.copyfile(source, goal, follow_symlinks=False)
+        if not stat.S_ISLNK(info.st_mode):
+            os.chmod(goal, stat.S_IMODE(info.st_mode))
+            os.utime(goal, ns=(info.st_atime_ns, info.st_mtime_ns))
+        return True
 
     def _copy_folder(self, folder: str, view: View, real: Survey) -> None:
         disk.make_room(self.scratch, folder).mkdir()

@@ -36,8 +36,8 @@ class Overlay:
         self.scratch.mkdir(exist_ok=True)
         self._sweep(view, real, keep)
         wanted: dict[str, Version | str] = dict.fromkeys(real.masks, _MASKED)
-        wanted |= {key: entry.new or _HIDDEN for key, entry in view.entries.items()}
         wanted |= dict.fromkeys([*view.emptied, *view.private.own], _HIDDEN)
+        wanted |= {key: entry.new or _HIDDEN for key, entry in view.entries.items()}
         wanted = {key: what for key, what in wanted.items() if key not in view.staged_folders}
         self._build(view, {key: what for key, what in wanted.items() if wanted.keys().isdisjoint(disk.parents(key))})
 

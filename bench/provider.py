@@ -1,0 +1,63 @@
+"""A chat-completions server on loopback that costs as little as it can. It prints its port.
+
+The goal carries the script, as "steps=N delay=MS": one `echo` call a turn until the request holds N
+results, then "done". Requests are scanned and never parsed.
+"""
+
+import asyncio
+import json
+import os
+import re
+from contextlib import suppress
+
+SCRIPT = re.compile(rb"steps=(\d+) delay=(\d+)")
+LENGTH = re.compile(rb"(?i)content-length: *(\d+)")
+STREAM = re.compile(rb'"stream": ?true')
+USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+
+
+def respond(body: bytes, steps: int) -> bytes:
+    done, nonce = body.count(b'"tool_call_id"'), os.urandom(6).hex()
+    message: dict[str, object] = {"role": "assistant", "content": "done"}
+    if done < steps:
+        function = {"name": "echo", "arguments": json.dumps({"text": f"step{done + 1}-{nonce}"})}
+        call = {"index": 0, "id": f"call_{nonce}", "type": "function", "function": function}
+        message = {"role": "assistant", "content": None, "tool_calls": [call]}
+    finish = "tool_calls" if done < steps else "stop"
+    head = {"id": f"chatcmpl-{nonce}", "created": 1, "model": "mock"}
+    if STREAM.search(body):
+        chunks = [
+            {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+            {"choices": [], "usage": USAGE},
+        ]
+        kind = "text/event-stream"
+        text = "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
+    else:
+        kind = "application/json"
+        text = json.dumps(
+            head | {"choices": [{"index": 0, "message": message, "finish_reason": finish}], "usage": USAGE}
+        )
+    return f"HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode()
+
+
+async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        while length := LENGTH.search(await reader.readuntil(b"\r\n\r\n")):
+            body = await reader.readexactly(int(length[1]))
+            script = SCRIPT.search(body)
+            steps, delay = map(int, script.groups()) if script else (0, 0)
+            response = respond(body, steps)
+            if delay:
+                await asyncio.sleep(delay / 1000)
+            writer.write(response)
+    writer.close()
+
+
+async def main() -> None:
+    server = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=1024, limit=1 << 20)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+asyncio.run(main())

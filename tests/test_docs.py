@@ -1,0 +1,44 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from longrein import config
+from longrein.testing.provider import call
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    found = ((page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)) for page in PAGES)
+    return [pytest.param(code, id=f"{page.stem}-{n}") for page, codes in found for n, code in enumerate(codes)]
+
+
+def turn(request):
+    names = [tool["function"]["name"] for tool in request.get("tools", [])]
+    if request["messages"][-1]["role"] == "tool":
+        return f"Scripted answer: {request['messages'][-1]['content']}"
+    return call("write_file", path="NEW.md", content="x") if "write_file" in names else call(names[0], number="17")
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_a_python_example_runs(cli, model, monkeypatch, code):
+    monkeypatch.setenv("OPENAI_BASE_URL", model(then=turn).url)
+    out = cli(prefix=[sys.executable, "-c", code]).out
+    assert "Scripted answer" in out and "Error" not in out and "Invalid" not in out
+
+
+@pytest.mark.parametrize("text", blocks("toml"))
+def test_a_configuration_example_loads(home, text):
+    (home / "longrein.toml").write_text(text)
+    assert config.load().file.model_fields_set
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
