@@ -86,7 +86,7 @@ def make_repository(root):
     git(root, "config", "user.name", "Tests")
     git(root, "config", "user.email", "tests@example.invalid")
     git(root, "add", "-A")
-    git(root, "commit", "-qm", "first")
+    git(root, "commit", "--allow-empty", "-qm", "first")
 
 
 def eventually(condition, seconds=60):

@@ -69,8 +69,9 @@ def test_a_clash_stays_a_conflict(work, folder, person):
 
 
 def test_the_agent_can_resolve_a_clash_and_cannot_present_markers(work, folder):
+    resolve = together(call("read_file", path="a.txt"), write("a.txt", "both\n"))
     merge, finish = call("check_changes", merge=True), call("finish", summary="s")
-    run, provider = work(write("a.txt", "agent\n"), "presented", merge, finish, write("a.txt", "both\n"), finish)
+    run, provider = work(write("a.txt", "agent\n"), "presented", merge, finish, resolve, finish)
     (folder / "a.txt").write_text("mine\n")
     run.reply("merge")
     assert "invalid" in results(provider)[1] and "conflict markers" in results(provider)[2]
@@ -222,3 +223,30 @@ def test_an_applied_file_keeps_its_owner(work, folder):
     run.changeset.apply(run.changeset.hash)
     assert {(path.stat().st_uid, path.stat().st_gid) for path in folder.rglob("*")} == {owner}
     assert len(list(folder.rglob("*"))) == 3
+
+
+def test_a_commit_leaves_out_ignored_files_and_can_be_made_afterwards(work, folder):
+    fill(folder, {".gitignore": "local.cfg\n", "local.cfg": "password\n"})
+    make_repository(folder)
+    run, _ = work(together(write("local.cfg", "password\nmore\n"), write("b", "b")))
+    run.changeset.apply(run.changeset.hash)
+    assert run.changeset.apply(run.changeset.hash, commit=True).commit
+    assert git(folder, "show", "--format=", "--name-only") == "b\n"
+    assert run.changeset.apply(run.changeset.hash, commit=True).commit is None
+
+
+def test_what_is_in_the_way_is_named(work, folder):
+    fill(folder, {"pkg/a.py": "", "pkg/__pycache__/a.pyc": ""})
+    run, _ = work(sh("rm -r pkg; ln -s new pkg"))
+    assert "pkg/__pycache__/a.pyc is in the way" in refused("conflict", run.changeset.apply, run.changeset.hash)
+
+
+@pytest.mark.parametrize("edit", ["0~2s/$/,x/", "0~7d", "0~500s/^/\\n/;1h;$G"])
+@pytest.mark.parametrize("modulus", [10, 10**6])
+def test_a_large_diff_is_exact(work, folder, tmp_path, edit, modulus):
+    fill(folder, {"d.csv": "".join(f"{n % modulus}\n" for n in range(19_000))})
+    twin = shutil.copytree(folder, tmp_path / "twin")
+    run, _ = work(sh(f"sed -i '{edit}' d.csv"))
+    git(twin, "apply", input=run.changeset.patch())
+    run.changeset.apply(run.changeset.hash)
+    assert tree(twin) == tree(folder)

@@ -180,3 +180,35 @@ def test_init_then_doctor(cli, model, home):
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, longrein; print(sorted({'pydantic', 'aiohttp', 'rich', 'typer'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_moved_server_is_remembered(cli, model):
+    ask = call("ask_user", question="?")
+    cli("run", "go", *cli.flags(model(ask)), code=3)
+    cli("reply", "yes", "--base-url", model(ask, "done").url, code=3)
+    assert cli.json("reply", "yes")["output"] == "done"
+
+
+def test_a_queued_run_starts_once_the_one_ahead_is_answered(cli, model):
+    held = Held(call("ask_user", question="?"))
+    flags = [*cli.flags(model(held, "first", "second")), "--conversation", "c", "--detach"]
+    first, second = (cli.json("run", goal, *flags)["id"] for goal in "ab")
+    held.go.set()
+    eventually(lambda: not (is_running(first) or is_running(second)))
+    assert first in cli("show", second).out
+    cli("reply", first, "yes")
+    eventually(lambda: not is_running(second))
+    assert cli.json("show", second)["output"] == "second"
+
+
+def test_another_agents_run_is_not_driven_in_passing(cli, model, folder):
+    provider = model(call("wait", seconds=1000))
+    fill(folder, {"app.py": f'from longrein import Agent\nagent = Agent("openai-chat:m", base_url="{provider.url}")'})
+    run = cli.json("run", "one", "--agent", "app:agent", "-C", ".", "--conversation", "c", code=3)
+    cli("steer", "wake up")
+    assert run["id"] in cli("run", "two", *cli.flags(provider), "--conversation", "c", code=2).err
+    assert len(provider.requests) == 1
+
+
+def test_bad_usage_is_json_too(cli):
+    assert cli.json("run", "go", "--max-turns", "many", code=2)["error"]["code"] == "usage"

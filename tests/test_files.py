@@ -176,3 +176,40 @@ def test_write_file_refuses_a_file_that_changed_since_it_was_read(work, folder):
     run, provider = work(read("a.txt"), person_edits, read("a.txt"), write("a.txt", "mine\nand yours\n"))
     assert "changed since you read it" in results(provider)[1]
     assert "+and yours" in run.changeset.diff() and "-mine" not in run.changeset.diff()
+
+
+def test_a_small_edit_does_not_excuse_a_stale_rewrite(work, folder):
+    def person_edits(request):
+        (folder / "a.txt").write_text("one\ntwo\nthree\nmine\n")
+        return edit("a.txt", "one", "1")
+
+    own = together(read("a.txt"), edit("a.txt", "two", "2"), sh("echo 4 >> a.txt"), write("a.txt", "informed\n"))
+    _, provider = work(read("a.txt"), person_edits, write("a.txt", "stale\n"), own)
+    assert "changed since you read it" in results(provider)[2] and results(provider)[-1].startswith("Wrote")
+
+
+def test_the_persons_edit_of_an_ignored_file_is_not_lost(work, folder, form):
+    def person_edits(request):
+        (folder / "local/s.cfg").write_text("a=1\nmine=1\n")
+        return together(write("local/s.cfg", "stale"), edit("local/s.cfg", "a=1", "a=2"))
+
+    fill(folder, {".gitignore": "local/\n", "local/s.cfg": "a=1\n"})
+    run, _ = work(together(sh("touch local/s.cfg"), read("local/s.cfg")), person_edits, form=form)
+    applied(run)
+    assert (folder / "local/s.cfg").read_text() == "a=2\nmine=1\n"
+
+
+def test_a_declared_encoding_counts_while_the_file_is_ascii_and_overlaps_are_ambiguous(work, folder):
+    fill(folder, {"x.py": "# coding: latin-1\nx\nx\nx\ny\n"})
+    run, provider = work(together(edit("x.py", "x\nx", ""), edit("x.py", "y", "é")))
+    applied(run)
+    assert "2 times" in results(provider)[0] and (folder / "x.py").read_bytes().endswith(b"\xe9\n")
+
+
+def test_where_a_secrets_link_leads_is_private_too(work, folder, form):
+    fill(folder, {"envs/dev": "SECRET"})
+    (folder / ".env").symlink_to("envs/dev")
+    _, provider = work(
+        together(read(".env"), sh("cat .env envs/dev"), call("search", pattern=".", path="envs")), form=form
+    )
+    assert "SECRET" not in "".join(results(provider))

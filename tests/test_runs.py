@@ -195,7 +195,8 @@ def test_the_users_verification_runs_however_the_work_ends(work, ending):
 
 def test_a_verification_that_never_passes_fails_the_run(work):
     run, provider = work(*["done"] * 5, verify="false")
-    assert (run.status, run.error.code, len(provider.requests)) == ("failed", "tool_failures", 5)
+    assert (run.status, run.error.code, len(provider.requests)) == ("failed", "tool_failures", 6)
+    assert "`false`" in run.error.message
 
 
 def test_a_failing_command_is_not_a_failing_tool(work):
@@ -365,3 +366,48 @@ def test_an_empty_or_cut_reply_is_never_the_answer(model):
 def test_a_mistake_is_refused_by_name(make, names):
     with pytest.raises(ConfigError, match=names):
         make()
+
+
+@pytest.mark.parametrize(("finish", "times"), [("length", 3), ("content_filter", 1)])
+def test_a_run_that_failed_on_cut_replies_resumes_where_they_stopped(model, finish, times):
+    run = agent_for(model(*[Reply("part ", finish=finish)] * times, "end")).run_sync("go")
+    assert (run.status, run.resume().output) == ("failed", "part " * times + "end")
+
+
+async def test_waiting_for_a_run_behind_one_that_asks_returns_and_it_starts_later(model):
+    held = Held(call("ask_user", question="?"))
+    agent = agent_for(model(held, "first", "second"), tools=["ask_user"])
+    async with Runtime(agents=[agent]) as runtime:
+        first, second = [await runtime.start(agent, goal, conversation_id="c") for goal in "ab"]
+        held.go.set()
+        assert [(await run.wait()).status for run in (first, second, second)] == ["needs_input", "queued", "queued"]
+        assert second.queued_behind == first.id
+        await first.reply("yes")
+        while (await second.refresh()).output != "second":
+            await asyncio.sleep(0.01)
+
+
+def test_a_message_with_other_settings_is_a_run_of_its_own(work):
+    first, _ = work(write("b", ""), conversation_id="c")
+    second, _ = work(conversation_id="c", verify="test -f b")
+    assert (first.refresh().status, second.status, len(second.checks)) == ("done", "awaiting_review", 1)
+
+
+def test_a_method_can_be_a_tool(model):
+    class Shop:
+        stock = 7
+
+        @tool(idempotent=True)
+        def count(self, extra: int) -> int:
+            return self.stock + extra
+
+    provider = model(call("count", extra=1), "ok")
+    agent_for(provider, tools=[Shop().count]).run_sync("go")
+    assert results(provider) == ["8"]
+
+
+async def test_a_run_is_never_driven_with_another_models_key(model):
+    run = await agent_for(model(call("ask_user", question="?")), tools=["ask_user"], api_key="its-own-key").run("go")
+    async with Runtime(agents=[Agent("openai-chat:other", base_url=model().url)]) as runtime:
+        with pytest.raises(ConfigError, match="key of its own"):
+            await (await runtime.get(run.id)).reply("yes")

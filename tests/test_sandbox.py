@@ -231,5 +231,69 @@ def test_without_namespaces_landlock_is_chosen_and_said(cli, model, tmp_path, mo
 def test_an_unconfined_command_needs_the_users_word(work, tmp_path, monkeypatch):
     fake_bubblewrap(tmp_path, monkeypatch, "exit 1")
     monkeypatch.setattr("longrein.sandbox.supervisor.landlock_version", lambda: 0)
-    run, provider = work(sh("touch b"), form="auto")
-    assert "--sandbox none" in results(provider)[0] and run.changeset is None
+    run, _ = work(sh("touch b"), form="auto", rules=[{"action": "allow"}])
+    assert (run.status, run.changeset) == ("needs_approval", None) and "--sandbox none" in run.approvals[0].reason
+    assert changed(run.approve(run.approvals[0].id)) == {"b": "added"}
+
+
+def test_a_reverted_file_is_newer_than_what_was_built_from_its_edit(work, form):
+    build = sh("[ a.txt -nt $TMPDIR/built ] && cp a.txt $TMPDIR/built; head -1 $TMPDIR/built; sleep 0.02")
+    edits = (call("edit_file", path="a.txt", old=old, new=new) for old, new in [("one", "first"), ("first", "one")])
+    run, provider = work(together(next(edits), build, next(edits), build), form=form)
+    assert results(provider)[3].startswith("one\n") and run.changeset is None
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "data/**\n!data/keep.txt",
+        "*\n!*/\n!*.py",
+        "data/**\n!data/**/\n!data/**/*.md",
+        "/data\n!/src",
+        "data/*\n!data/x",
+        "x/\n*.txt",
+    ],
+)
+def test_what_is_ignored_is_what_git_ignores(work, folder, tmp_path, rules):
+    fill(folder, {".gitignore": rules})
+    make_repository(folder)
+    twin = shutil.copytree(folder, tmp_path / "twin")
+    make = "mkdir -p data/x src/data; touch data/keep.txt data/x/r.md data/x/s data/t src/a.py src/x src/data/b.py"
+    subprocess.run(make, shell=True, cwd=twin, check=True)
+    assert sorted(changed(work(sh(make))[0])) == git(twin, "ls-files", "--others", "--exclude-standard").split()
+
+
+@pytest.mark.parametrize("unignore", [write(".gitignore", ""), sh(": > .gitignore")])
+@pytest.mark.parametrize("existed", [False, True])
+def test_a_file_that_stops_being_ignored_is_staged(work, folder, form, unignore, existed):
+    fill(folder, {".gitignore": "gen/\n"} | ({"gen/old": ""} if existed else {}))
+    run, provider = work(sh("mkdir -p gen; echo 1 > gen/a.py"), unignore, sh("cat gen/a.py"), form=form)
+    assert (existed or "Not staged: gen/ (ignored)" in results(provider)[0]) and results(provider)[2].startswith("1\n")
+    assert changed(run) == {".gitignore": "modified", "gen/a.py": "added"}
+
+
+def test_ignored_files_outlive_their_tracked_and_edited_neighbours(work, folder, form):
+    files = {"data/.gitkeep": "", "data/real.csv": "real\n", "node_modules/a/i.js": "a", "node_modules/b/i.js": "b"}
+    fill(folder, files | {".gitignore": "*.csv\n"})
+    script = sh("rm data/.gitkeep; echo built > node_modules/b/i.js"), write("node_modules/a/i.js", "edited")
+    _, provider = work(*script, sh("cat data/real.csv node_modules/b/i.js"), form=form)
+    assert results(provider)[2].startswith("real\nbuilt\n")
+
+
+def test_a_moved_mask_is_not_staged_and_an_absolute_link_names_the_real_folder(work, folder, form):
+    fill(folder, {"conf/tls.key": "SECRET", "conf/x": ""})
+    run, _ = work(sh("mv conf settings; ln -s $PWD/a.txt link"), form=form)
+    assert changed(run) == {"conf/x": "deleted", "link": "added", "settings/x": "added"}
+    assert f"+{folder}/a.txt" in run.changeset.diff()
+
+
+def test_a_submodule_has_its_own_rules(work, folder, tmp_path, form):
+    fill(tmp_path, {"library/lib/x.c": "old\n"})
+    make_repository(tmp_path / "library")
+    fill(folder, {".gitignore": "lib/\n"})
+    make_repository(folder)
+    git(folder, "-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "library", "sub")
+    run, provider = work(sh("echo new > sub/lib/x.c; git status -s >/dev/null && git -C sub status -s"), form=form)
+    assert results(provider)[0].startswith(" M lib/x.c\n") and changed(run) == {"sub/lib/x.c": "modified"}
+    with pytest.raises(RefusedError, match="repository of its own"):
+        run.changeset.apply(run.changeset.hash, commit=True)

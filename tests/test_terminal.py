@@ -9,7 +9,7 @@ import termios
 
 import pyte
 import pytest
-from support import Held, eventually, said, together, write
+from support import Held, eventually, results, said, sh, together, write
 
 from longrein.testing.provider import Reply, call
 
@@ -118,3 +118,33 @@ def test_chat_keeps_one_conversation(terminal, cli, model, folder):
     screen.type("\x04")
     assert screen.exit_code() == 0 and (folder / "b").exists()
     assert said(provider, 1) == [("user", "hi"), ("assistant", "Hello there."), ("user", "make b")]
+
+
+def test_an_approval_shows_the_exact_call_and_the_money_spent(terminal, cli, model, home):
+    price = '[models."openai-chat:mock"]\nprice = { input = 100, output = 100 }\n'
+    (home / "longrein.toml").write_text(price + '[[rules]]\ntool = "shell"\naction = "ask"')
+    held = Held("Finished.")
+    provider = model(together(sh("echo one\necho \x1b[8mtwo"), sh("echo three")), held)
+    screen = terminal("run", "go", *cli.flags(provider), "--max-cost", "2")
+    screen.see("command: echo one", "│ echo \\x1b[8mtwo", "Allow this?")
+    screen.type("y\nn\nnot three\n")
+    screen.see("Thinking", "$0.0110 of $2.00")
+    held.go.set()
+    assert screen.exit_code() == 0
+    assert results(provider)[0].startswith("one\n") and "not three" in results(provider)[1]
+
+
+def test_typing_during_chat_steers(terminal, cli, model):
+    held = Held(write("red", ""))
+    provider = model(held, "Blue then.")
+    screen = terminal("chat", *cli.flags(provider))
+    screen.see("›")
+    screen.type("paint it\r")
+    screen.see("type to steer")
+    screen.type("use bluf\x7fe\r")
+    eventually(lambda: screen.text and "run_steered" in cli("events").out)
+    screen.type("half typed")
+    screen.see("steer› half typed")
+    held.go.set()
+    screen.see("Blue then.", "\n› half typed")
+    assert results(provider)[0].endswith("use blue")

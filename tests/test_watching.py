@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import Held, agent_for, sh, write
 
-from longrein import Runtime
+from longrein import ConfigError, Policy, RefusedError, Runtime
 from longrein.cli.output import safe, visible
 from longrein.cli.render import call_lines
 from longrein.testing.provider import Reply, call
@@ -94,3 +94,29 @@ def test_a_verification_is_rendered_only_when_there_is_one():
 @given(st.text(alphabet="\x1b[]0;2Jm\x07\x9b\r\x08\u202e\0a\n"))
 def test_no_control_character_survives_for_the_terminal(text):
     assert not set(safe(text) + visible(text)) & set("\x1b\x07\x9b\r\x08\u202e\0")
+
+
+async def test_a_watcher_hears_that_its_runtime_has_closed(model):
+    agent = agent_for(model("ok", Held()))
+    async with Runtime(agents=[agent]) as runtime:
+        ended = await runtime.start(agent, "go")
+        slow = ended.stream()
+        await anext(slow)
+        await ended.wait()
+        cut_off = (await runtime.start(agent, "go")).stream()
+        await anext(cut_off)
+    assert [event async for event in slow][-1].type == "run_ended"
+    with pytest.raises(RefusedError, match="closed"):
+        [event async for event in cut_off]
+
+
+async def test_a_watcher_hears_that_the_driver_has_failed(model):
+    held, broken = Held(call("anything")), []
+    agent = agent_for(model(held))
+    async with Runtime(agents=[agent], policy=lambda: None if broken else Policy()) as runtime:
+        run = await runtime.start(agent, "go")
+        with pytest.raises(ConfigError, match="Policy"):
+            async for event in run.stream():
+                if event.type == "model_called":
+                    broken.append(True)
+                    held.go.set()

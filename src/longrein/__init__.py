@@ -8,36 +8,45 @@ if TYPE_CHECKING:
     from longrein.blocking import SyncRun
     from longrein.changeset import ChangeSet
     from longrein.core.errors import ConfigError, LongreinError, NotFoundError, RefusedError, StorageError, ToolError
-    from longrein.core.settings import Limits, Sandbox
+    from longrein.core.policy import Policy, Role
+    from longrein.core.rules import Rule
+    from longrein.core.settings import Budget, Limits, Price, Sandbox
+    from longrein.engine.hooks import Hook
     from longrein.run import Run
     from longrein.runtime import Runtime
+    from longrein.snapshot import Approval
     from longrein.tools.define import Context, tool
 
 __version__ = "0.1.0"
 __all__ = [
-    "Agent", "ChangeSet", "ConfigError", "Context", "Limits", "LongreinError", "NotFoundError", "RefusedError",
-    "Run", "Runtime", "Sandbox", "StorageError", "SyncRun", "ToolError", "tool",
+    "Agent", "Approval", "Budget", "ChangeSet", "ConfigError", "Context", "Hook", "Limits", "LongreinError",
+    "NotFoundError", "Policy", "Price", "RefusedError", "Role", "Rule", "Run", "Runtime", "Sandbox", "StorageError",
+    "SyncRun", "ToolError", "tool",
 ]  # fmt: skip
 
 _HOMES = {
-    "Agent": "agent",
-    "ChangeSet": "changeset",
-    "Context": "tools.define",
-    "Limits": "core.settings",
-    "Run": "run",
-    "Runtime": "runtime",
-    "Sandbox": "core.settings",
-    "SyncRun": "blocking",
-    "tool": "tools.define",
+    "agent": ("Agent",),
+    "blocking": ("SyncRun",),
+    "changeset": ("ChangeSet",),
+    "core.errors": ("ConfigError", "LongreinError", "NotFoundError", "RefusedError", "StorageError", "ToolError"),
+    "core.policy": ("Policy", "Role"),
+    "core.rules": ("Rule",),
+    "core.settings": ("Budget", "Limits", "Price", "Sandbox"),
+    "engine.hooks": ("Hook",),
+    "run": ("Run",),
+    "runtime": ("Runtime",),
+    "snapshot": ("Approval",),
+    "tools.define": ("Context", "tool"),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Names load on first use, so that importing the package costs nothing."""
-        if name not in __all__:
-            raise AttributeError(f"module 'longrein' has no attribute {name!r}")
-        return getattr(import_module(f"longrein.{_HOMES.get(name, 'core.errors')}"), name)
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"longrein.{home}"), name)
+        raise AttributeError(f"module 'longrein' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return __all__

@@ -13,6 +13,7 @@ from longrein.core.errors import ConfigError
 from longrein.core.settings import Limits
 from longrein.core.views import Event
 from longrein.engine.review import Applied
+from longrein.journal.ledger import LedgerEntry
 from longrein.run import Run
 from longrein.snapshot import ChangeSetSnapshot, Output, RunSnapshot
 
@@ -124,6 +125,23 @@ class SyncRun(RunSnapshot[Output]):
 
     def reply(self, message: str, *, limits: Limits | None = None, by: str | None = None) -> Self:
         return self._do(lambda: self._async.reply(message, limits=limits, by=by)).wait()
+
+    def steer(self, message: str, *, by: str | None = None) -> Self:
+        return self._do(lambda: self._async.steer(message, by=by))
+
+    def approve(self, approval_id: str, *, by: str | None = None, role: str | None = None) -> Self:
+        return self._do(lambda: self._async.approve(approval_id, by=by, role=role)).wait()
+
+    def deny(
+        self, approval_id: str, reason: str | None = None, *, by: str | None = None, role: str | None = None
+    ) -> Self:
+        return self._do(lambda: self._async.deny(approval_id, reason, by=by, role=role)).wait()
+
+    def revoke(self, resource: str, *, by: str | None = None) -> Self:
+        return self._do(lambda: self._async.revoke(resource, by=by))
+
+    def ledger(self) -> list[LedgerEntry]:
+        return block(self._async.ledger())
 
     def pause(self, *, by: str | None = None) -> Self:
         return self._do(lambda: self._async.pause(by=by))

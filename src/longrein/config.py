@@ -1,24 +1,24 @@
-"""longrein.toml: reading it, and making agents from it."""
+"""longrein.toml: reading it, and the agents and the policy that it describes."""
 
 import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from longrein import places
-from longrein.agent import Agent
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
-from longrein.core.settings import Limits, Sandbox, Setting
+from longrein.core.policy import DAY, Notify, Policy
+from longrein.core.rules import Rule
+from longrein.core.settings import Budget, Flag, Limits, Price, Sandbox, Seconds, Setting
 from longrein.core.text import explain, suggest
 from longrein.core.textfile import decode
 from longrein.models import providers
 
 LARGEST = 2**20
-Flag = Annotated[bool, Field(strict=True)]
 Size = Annotated[int, Field(gt=0, strict=True)]
 
 
@@ -40,6 +40,8 @@ class ModelTable(Setting):
     base_url: Annotated[str, AfterValidator(providers.check_url)] | None = None
     key_variable: str | None = None
     max_output: Size | None = None
+    context_window: Size | None = None
+    price: Price | None = None
 
 
 class AgentTable(Setting):
@@ -49,20 +51,41 @@ class AgentTable(Setting):
     workspace: str | None = None
     verify: str | None = None
     require_finish: Flag = False
+    scope_gate: Flag = False
+    rules: tuple[Rule, ...] = ()
     limits: Limits = Field(default_factory=Limits)
     sandbox: Sandbox = Field(default_factory=Sandbox)
 
 
 class File(AgentTable):
     database: str | None = None
+    budget: Budget = Field(default_factory=Budget)
+    notify: Notify = Field(default_factory=Notify)
+    approval_seconds: Annotated[Seconds, Field(gt=0)] = DAY
     models: dict[ModelName, ModelTable] = Field(default_factory=dict)
     agents: dict[str, AgentTable] = Field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Config:
     path: Path
     file: File
+    _policies: dict[str, tuple[object, Policy]] = field(default_factory=dict)
+
+    def policy(self, agent: str = "default") -> Policy:
+        """As the file stands now. An edit that breaks it raises ConfigError, so that no run goes on unguarded."""
+        try:
+            info = self.path.stat()
+            stamp = (info.st_ino, info.st_size, info.st_mtime_ns) if info.st_size else None
+        except OSError:
+            stamp = None
+        known = self._policies.get(agent)
+        if known is None or (stamp and stamp != known[0]):  # missing or empty, it may be in the middle of being saved
+            file = load(self.path).file if stamp else self.file
+            rules = (*file.rules, *(file.agents[agent].rules if agent in file.agents else ()))
+            policy = Policy(rules=rules, budget=file.budget, notify=file.notify, approval_seconds=file.approval_seconds)
+            known = self._policies[agent] = stamp, policy
+        return known[1]
 
     @property
     def database(self) -> str:
@@ -71,8 +94,8 @@ class Config:
             configured = str(self.path.parent / os.path.expanduser(configured))
         return places.database(configured)
 
-    def agent(self, name: str = "default", model: str | None = None) -> Agent:
-        """A named agent has the top-level settings, apart from those that its table sets."""
+    def agent(self, name: str = "default", model: str | None = None) -> dict[str, Any]:
+        """The arguments for an Agent. A named one has the top-level settings, apart from those that its table sets."""
         if name != "default" and name not in self.file.agents:
             names = ["default", *self.file.agents]
             raise ConfigError(f'{self.path} has no agent "{name}".{suggest(name, names)} It has: {", ".join(names)}.')
@@ -81,18 +104,9 @@ class Config:
         model = model or os.environ.get("LONGREIN_MODEL") or table.model
         if not model:
             raise ConfigError(_no_model(self.path), code="no_model")
-        return Agent(
-            model,
-            name=name,
-            instructions=table.instructions,
-            mode=table.mode,
-            verify=table.verify,
-            workspace=table.workspace or ".",
-            require_finish=table.require_finish,
-            limits=table.limits,
-            sandbox=table.sandbox,
-            **self.model_settings(model),
-        )
+        plain = ("instructions", "mode", "verify", "require_finish", "scope_gate", "limits", "sandbox")
+        settings = {key: getattr(table, key) for key in plain} | self.model_settings(model)
+        return {"model": model, "name": name, "workspace": table.workspace or ".", **settings}
 
     def model_settings(self, model: str) -> dict[str, Any]:
         """The agent's arguments that a [models] table gives."""
@@ -102,7 +116,7 @@ class Config:
             raise ConfigError(
                 f'The model "{model}" needs a key. Set its key_variable, named in {self.path}.', code="no_key"
             )
-        return {"base_url": table.base_url, "api_key": key, "max_output": table.max_output}
+        return {name: value for name, value in table if name != "key_variable"} | {"api_key": key}
 
 
 def _layered(under: Any, over: BaseModel) -> Any:
@@ -148,8 +162,8 @@ def _keys_near(error: ValidationError) -> list[str]:
     for problem in error.errors():
         table: type[BaseModel] = File
         for part in problem["loc"][:-1]:
-            if field := table.model_fields.get(str(part)):
-                kinds = (field.annotation, *get_args(field.annotation))
+            if known := table.model_fields.get(str(part)):
+                kinds = (known.annotation, *get_args(known.annotation))
                 table = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), table)
         keys += table.model_fields
     return keys

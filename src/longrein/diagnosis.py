@@ -4,8 +4,9 @@ import asyncio
 import platform
 import shutil
 import tempfile
+import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +20,7 @@ from longrein.core.state import State
 from longrein.core.text import some
 from longrein.engine.definition import anchored, existing_folder
 from longrein.journal.schema import FORMAT
-from longrein.models import providers
+from longrein.models import prices, providers
 from longrein.runtime import Runtime
 from longrein.sandbox.workspace import Workspace
 
@@ -41,9 +42,11 @@ def installation() -> list[Verdict]:
 
 
 def model(agent: Agent) -> Verdict:
-    endpoint = providers.resolve(agent.model, agent.base_url, agent.api_key)
+    endpoint = replace(providers.resolve(agent.model, agent.base_url, agent.api_key), price=agent.price)
+    price = prices.price_of(endpoint, time.time())
+    cost = f"${price.input:f} in and ${price.output:f} out for a million tokens" if price else "no price known"
     return Verdict(
-        "model", "ok", f"{agent.model} at {endpoint.base_url}, {'with a' if endpoint.key else 'with no'} key"
+        "model", "ok", f"{agent.model} at {endpoint.base_url}, {'with a' if endpoint.key else 'with no'} key, {cost}"
     )
 
 

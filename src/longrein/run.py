@@ -1,21 +1,22 @@
 """A run: watch it, answer it, and stop or carry on its work."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Sequence
 from contextlib import aclosing
 from typing import Any, Self
 
 from longrein.changeset import ChangeSet
-from longrein.core import commands, views
+from longrein.core import approvals, commands, views
 from longrein.core import events as ev
-from longrein.core.errors import ConfigError
+from longrein.core.errors import ConfigError, NotFoundError, RefusedError
 from longrein.core.settings import Limits
 from longrein.core.state import ACTIVE, RunState, State
-from longrein.core.text import clean
-from longrein.engine.definition import existing_folder
+from longrein.core.text import clean, some
 from longrein.engine.engine import Engine
-from longrein.engine.kit import endpoint_for
+from longrein.engine.kit import check_can_go_on
 from longrein.engine.session import busy
+from longrein.journal.ledger import LedgerEntry
 from longrein.models.providers import Redactor
 from longrein.snapshot import Output, RunSnapshot, Seen
 
@@ -44,7 +45,7 @@ class Run(RunSnapshot[Output]):
     async def wait(self) -> Self:
         """Until the run ends or needs a person. If no live process drives it, this one does."""
         async with self._engine as engine:
-            resting = engine.dispatcher.wake(self.conversation_id, self.id, self._seen.state)
+            resting = engine.wake(self.conversation_id, self.id, self._seen.state)
             self._seen.update(await asyncio.shield(resting))
         if self.status in ("done", "cancelled"):
             self._engine.assigned.pop(self.id, None)
@@ -78,11 +79,46 @@ class Run(RunSnapshot[Output]):
 
     async def reply(self, message: str, *, limits: Limits | None = None, by: str | None = None) -> Self:
         """Answer the run's question, or ask for a revision of what it has presented."""
-        agent = self._engine.find_agent(self._seen.run)
-        event = ev.UserReplied(
-            text=message_text(message, Redactor(agent.api_key if agent else None)), limits=limits, by=by
+        event = ev.UserReplied(text=self._text(message), limits=limits, by=by)
+        return await self._command(
+            lambda state, run, held, now: commands.reply(state, run, event), drives=True, limits=limits
         )
-        return await self._command(lambda state, run, held, now: commands.reply(state, run, event), drives=True)
+
+    async def steer(self, message: str, *, by: str | None = None) -> Self:
+        """Tell a run something while it works. It blocks the next tool call, or else reaches the next model turn."""
+        event = ev.RunSteered(run=self.id, text=self._text(message), by=by)
+        return await self._command(lambda state, run, held, now: commands.steer(run, event))
+
+    async def approve(self, approval_id: str, *, by: str | None = None, role: str | None = None) -> Self:
+        """`role` is your word for who `by` is. It is needed only for `approvers`, where the policy lists no users."""
+        return await self._decide(approval_id, True, by, role, None)
+
+    async def deny(
+        self, approval_id: str, reason: str | None = None, *, by: str | None = None, role: str | None = None
+    ) -> Self:
+        """A denial is final, and its reason reaches the model."""
+        return await self._decide(approval_id, False, by, role, self._text(reason) if reason else None)
+
+    async def revoke(self, resource: str, *, by: str | None = None) -> Self:
+        """Take back one of `grants`, so that the resource's next use asks again."""
+        if resource not in (await self.refresh()).grants:
+            raise NotFoundError(f'"{resource}" is not approved here. Approved: {some(self.grants) or "nothing"}.')
+        return await self._command(lambda state, run, held, now: [ev.GrantRevoked(resource=resource, by=by)])
+
+    async def ledger(self) -> list[LedgerEntry]:
+        """One entry for each attempt at a model call."""
+        async with self._engine as engine:
+            return await engine.services.journal.ledger_entries(self.id)
+
+    async def _decide(self, id: str, approved: bool, by: str | None, role: str | None, reason: str | None) -> Self:
+        users = self._engine.policy().users
+        role = role if users is None else users.get(by or "")
+        event = ev.ApprovalDecided(run=self.id, approval=clean(id), approved=approved, by=by, role=role, reason=reason)
+        return await self._command(lambda state, run, held, now: approvals.decide(state, event), drives=True)
+
+    def _text(self, message: str) -> str:
+        agent = self._engine.find_agent(self._seen.run)
+        return message_text(message, Redactor(agent.api_key if agent else None))
 
     async def pause(self, *, by: str | None = None) -> Self:
         """Stop a model call at once, and let a tool call end first. `resume` goes on from there."""
@@ -96,7 +132,7 @@ class Run(RunSnapshot[Output]):
                 raise busy(self.conversation_id)
             return commands.resume(state, run, ev.RunResumed(limits=limits, by=by))
 
-        return await self._command(decide, drives=True)
+        return await self._command(decide, drives=True, limits=limits)
 
     async def cancel(self, *, by: str | None = None) -> Self:
         """Stop for good, cutting off what is in flight. Staged changes are kept."""
@@ -104,7 +140,11 @@ class Run(RunSnapshot[Output]):
         return await self._command(lambda state, run, held, now: commands.cancel(state, held, now, run, event))
 
     async def _command(
-        self, decide: Callable[[State, RunState, bool, float], Sequence[ev.Event]], *, drives: bool = False
+        self,
+        decide: Callable[[State, RunState, bool, float], Sequence[ev.Event]],
+        *,
+        drives: bool = False,
+        limits: Limits | None = None,
     ) -> Self:
         def decide_now(state: State, held: bool, now: float) -> Sequence[ev.Event]:
             run = state.find(self.id)
@@ -113,9 +153,9 @@ class Run(RunSnapshot[Output]):
 
         agent = self._engine.find_agent(self._seen.run)
         if drives and agent and self.status not in ("done", "cancelled"):  # refuse before anything is stored
-            endpoint_for(agent, self.setup)
-            if self.setup.workspace:
-                existing_folder(self.setup.workspace)
+            run = self._seen.run
+            caps = self._engine.policy().caps(run.request.owner, time.time())
+            check_can_go_on(agent, self.setup, limits.over(run.limits) if limits else run.limits, caps)
         async with self._engine as engine:
             self._seen.update(await engine.services.journal.command(self.conversation_id, self._seen.state, decide_now))
         if drives:
@@ -125,7 +165,7 @@ class Run(RunSnapshot[Output]):
     def _wake(self) -> None:
         run, engine = self._seen.run, self._engine
         if engine.is_open and run.status in ACTIVE and not run.request.client_driven and engine.find_agent(run):
-            engine.dispatcher.wake(self.conversation_id, self.id, self._seen.state)
+            engine.wake(self.conversation_id, self.id, self._seen.state)
 
     async def _note_holder(self) -> None:
         self._seen.held = self.status != "running" or await self._engine.services.journal.is_held(self.conversation_id)
@@ -142,9 +182,17 @@ class Run(RunSnapshot[Output]):
                     yield item
             return
         services = self._engine.services
-        async with aclosing(services.live.follow(services.journal, self.conversation_id, self.id, after)) as items:
-            async for item in items:
-                yield item
+        try:
+            async with aclosing(services.live.follow(services.journal, self.conversation_id, self.id, after)) as items:
+                async for item in items:
+                    after = item.seq if isinstance(item, ev.Record) else after
+                    yield item
+        except RefusedError as error:  # a slow watcher still gets the end of a run that has ended
+            if error.code != "closed" or not (await self.refresh())._seen.state.at_rest(self.id, time.time()):
+                raise
+            for record in await self._records(after):
+                if record.run == self.id:
+                    yield record
         await self.refresh()
 
 

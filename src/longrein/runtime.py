@@ -4,21 +4,28 @@ import json
 import os
 import re
 import secrets
+import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from longrein import places
-from longrein.core import commands
+from longrein import config
+from longrein.core import commands, views
 from longrein.core import events as ev
 from longrein.core.errors import ConfigError, NotFoundError, RefusedError
+from longrein.core.policy import Policy
 from longrein.core.state import State
 from longrein.core.text import parse_json, shorten
 from longrein.engine.definition import Definition
 from longrein.engine.engine import Engine
+from longrein.engine.kit import check_can_go_on
+from longrein.journal.ledger import Grouping, Spending
 from longrein.models.providers import Redactor
 from longrein.run import Run, message_text
+from longrein.snapshot import Approval
 
 _ID = re.compile(r"[^\x00-\x20\x7f-\x9f/\ud800-\udfff]{1,200}")
 
@@ -27,7 +34,9 @@ class Runtime:
     """Use it as `async with Runtime(...) as runtime`. Runs are driven for as long as that block lasts.
 
     `database` is a path or a `sqlite:///` URL. `deps` makes what tools get as `Context.deps`; it is
-    called each time the runtime opens, and may be async or give an async context manager.
+    called each time the runtime opens, and may be async or give an async context manager. `policy`
+    holds the rules, budgets and rights that bind every run; a function is asked anew before each call.
+    Without a `database`, the runtime is part of the user's installation, and has its database and policy.
     """
 
     def __init__(
@@ -36,10 +45,25 @@ class Runtime:
         *,
         agents: Iterable[Definition] = (),
         deps: Callable[[], object] | None = None,
+        policy: Policy | Callable[[], Policy] | None = None,
     ) -> None:
         if deps is not None and not callable(deps):
             raise ConfigError("deps must be a function that makes the dependencies, so that a restart can call it.")
-        self._engine = Engine(_database_path(os.fspath(database or places.database())), agents, deps)
+        if database is None:
+            installation = config.load()
+            database, policy = installation.database, policy or installation.policy
+        self._engine = Engine(_database_path(os.fspath(database)), agents, deps, policy or Policy())
+
+    @property
+    def policy(self) -> Policy:
+        """Assign another, and it binds the next call of every run."""
+        return self._engine.policy()
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        if not isinstance(policy, Policy):
+            raise ConfigError(f"A runtime's policy must be a Policy, not {policy!r}.")
+        self._engine.policy_source = policy
 
     async def __aenter__(self) -> Self:
         await self._engine.__aenter__()
@@ -59,11 +83,13 @@ class Runtime:
         context: Any = None,
         drive: Literal["server", "client"] = "server",
     ) -> Run[str]:
-        """Store a message and return its run at once. With `drive="client"` it moves only by `step()`.
+        """Store a message and return its run at once. With `drive="client"` it moves only in `step()` or `wait()`.
 
         A message to a conversation queues behind a live run, answers one that waits for an answer
         or a review, and interrupts one that has crashed or is paused.
         """
+        if not isinstance(agent, Definition):
+            raise ConfigError(f"start takes an Agent and then a goal, not {agent!r}.")
         if drive not in ("server", "client"):
             raise ConfigError(f'drive is "{drive}". It must be "server" or "client".')
         for name, value in ("run id", run_id), ("conversation id", conversation_id):
@@ -73,6 +99,9 @@ class Runtime:
                 )
         if owner is not None and not (isinstance(owner, str) and owner.isprintable()):
             raise ConfigError(f"The owner {owner!r} must be a name, as a string.")
+        users = self.policy.users
+        if owner is not None and users is not None and owner not in users:
+            raise RefusedError(f'The owner "{owner}" is not among the policy\'s users. Add them.', code="forbidden")
         goal = message_text(goal, Redactor(agent.api_key))
         try:
             context = parse_json(json.dumps(context))
@@ -97,6 +126,8 @@ class Runtime:
                     context=context,
                     client_driven=drive == "client",
                 )
+                if not same:
+                    check_can_go_on(agent, new.setup, new.limits, self.policy.caps(owner, time.time()))
                 if new.setup.sandbox and new.setup.sandbox.mode in ("overlay", "landlock") and not same:
                     await engine.services.workspace(conversation, new.setup.workspace or "", new.setup.sandbox)
                 decide = partial(commands.message, new=new, named=run_id is not None)
@@ -107,13 +138,14 @@ class Runtime:
                     if error.code != "run_exists" or last_try:
                         raise
             run: Run[str] = Run(engine, conversation, new.run if state.find(new.run) else state.current.id, state)
-            engine.assign(run.id, agent)
+            engine.assign(run._seen.run, agent)
             await run._note_holder()
         run._wake()
         return run
 
     async def get(self, run_id: str, *, owner: str | None = None) -> Run[Any]:
         """The run with this id. With `owner`, another's run is not found."""
+        run_id = str(run_id)
         found = await self._list(1, id=run_id, owner=owner) if _ID.fullmatch(run_id) else []
         if not found:
             raise NotFoundError(f'There is no run "{shorten(run_id, 80)}". List the runs to find its id.')
@@ -130,6 +162,45 @@ class Runtime:
         """The latest runs, newest first."""
         folder = None if workspace is None else os.path.realpath(workspace)
         return await self._list(limit, owner=owner, conversation=conversation_id, workspace=folder)
+
+    async def approvals(self, *, owner: str | None = None) -> list[Approval]:
+        """The open approvals of all runs, oldest first."""
+        return await self._approvals(None, owner)
+
+    async def approval(self, approval_id: str, *, owner: str | None = None) -> Approval:
+        """One approval, open or not. Decide it through its run."""
+        found = await self._approvals(approval_id, owner) if _ID.fullmatch(approval_id) else []
+        if not found:
+            raise NotFoundError(
+                f'There is no approval "{shorten(approval_id, 80)}". List the approvals to find its id.'
+            )
+        return found[0]
+
+    async def usage(
+        self, by: Grouping | None = None, *, since: date | None = None, owner: str | None = None
+    ) -> list[Spending]:
+        """What model calls have used, in all or by UTC `"day"`, `"model"`, `"agent"` or `"user"`."""
+        if by not in (None, "day", "model", "agent", "user"):
+            raise ConfigError(f'Usage cannot be grouped by "{by}". Choose day, model, agent or user.')
+        start = datetime(since.year, since.month, since.day, tzinfo=UTC).timestamp() if since else 0
+        async with self._engine as engine:
+            return await engine.services.journal.spending(by, start, owner)
+
+    async def audit(
+        self, *, run_id: str | None = None, after: int | None = None, limit: int = 200
+    ) -> list[views.Event]:
+        """What was called and decided, and by whom, without content: the latest, or those after a `seq`."""
+        async with self._engine as engine:
+            records = await engine.services.journal.audit(run_id, after, limit)
+        events = ((record.run, views.timeline_event(record)) for record in records)
+        return [replace(event, data={"run": run, **event.data}) for run, event in events]
+
+    async def _approvals(self, id: str | None, owner: str | None) -> list[Approval]:
+        async with self._engine as engine:
+            journal = engine.services.journal
+            found = await journal.approvals(id, owner)
+            states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
+        return [Approval.of(states[conversation].approvals[id]) for id, conversation in found]
 
     async def _list(self, limit: int, **equal: str | None) -> list[Run[Any]]:
         async with self._engine as engine:

@@ -1,10 +1,13 @@
 """What can be read of a run and of its change set without waiting: how they stood when last looked at."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from longrein.core.state import ACTIVE, Changes, RunState, State
+from longrein.core import limits, money
+from longrein.core.settings import Limits
+from longrein.core.state import ACTIVE, ENDED, ApprovalState, Changes, RunState, State
 from longrein.core.values import Check, Failure, Finding, Setup, Status, Task
 from longrein.core.views import timestamp
 
@@ -22,6 +25,33 @@ class Usage:
     output_tokens: int
     cost: Decimal | None
     """In US dollars; `None` when it is not known."""
+    uncertain_cost: Decimal
+    """The part of `cost` that is a worst case, for calls whose usage is unknown."""
+    seconds: float
+    """Working time. Waiting for a person is not counted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """A question to a person about one call with exactly these arguments, or about one resource."""
+
+    id: str
+    run_id: str
+    tool: str
+    arguments: dict[str, Any]
+    reason: str
+    approvers: str | None
+    resource: str | None
+    until: str
+    """After this the model is told that the request is pending. It can still be decided."""
+
+    @classmethod
+    def of(cls, approval: ApprovalState) -> "Approval":
+        asked = approval.request
+        arguments, until = json.loads(asked.arguments), timestamp(asked.until)
+        return cls(
+            asked.approval, approval.run, asked.tool, arguments, asked.reason, asked.approvers, asked.resource, until
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +173,13 @@ class RunSnapshot(Generic[Output]):
         return self.status == "running" and not (self._seen.held or self._seen.run.request.client_driven)
 
     @property
+    def queued_behind(self) -> str | None:
+        """The run that must end before this one starts."""
+        state = self._seen.state
+        waiting = any(run.id == self.id for run in state.queue)
+        return state.run.id if waiting and state.run and state.run.status not in ENDED else None
+
+    @property
     def output(self) -> Output | None:
         return cast("Output | None", self._seen.run.output)
 
@@ -157,7 +194,30 @@ class RunSnapshot(Generic[Output]):
     @property
     def usage(self) -> Usage:
         run = self._seen.run
-        return Usage(run.turns, run.tool_calls, run.tokens.input, run.tokens.cached, run.tokens.output, None)
+        spend, tokens = run.spend, run.spend.tokens
+        known = not spend.unpriced and (run.request.setup.priced or spend.cost)
+        cost, unsure = money.dollars(spend.cost) if known else None, money.dollars(spend.uncertain)
+        return Usage(
+            run.turns, run.tool_calls, tokens.input, tokens.cached, tokens.output, cost, unsure, round(spend.seconds, 3)
+        )
+
+    @property
+    def limits(self) -> Limits:
+        """With the default cost cap filled in, where that applies."""
+        run = self._seen.run
+        cost = limits.cost_limit(run)
+        return run.limits.model_copy(update={"cost": money.dollars(cost)}) if cost else run.limits
+
+    @property
+    def approvals(self) -> list[Approval]:
+        """The open ones."""
+        return [Approval.of(a) for a in self._seen.state.approvals.values() if a.run == self.id and a.status == "open"]
+
+    @property
+    def grants(self) -> list[str]:
+        """The resources that are approved for this run's scope."""
+        approved = (a.request.resource for a in self._seen.state.approvals.values() if a.status == "approved")
+        return list(dict.fromkeys(filter(None, approved)))
 
     @property
     def tasks(self) -> list[Task]:
@@ -176,6 +236,7 @@ class RunSnapshot(Generic[Output]):
         """The run as JSON, as the command line prints it."""
         run, usage, changes = self._seen.run, self.usage, self._seen.changes
         counts = ("turns", "tool_calls", "input_tokens", "cached_tokens", "output_tokens")
+        cost = None if usage.cost is None else money.plain(usage.cost)
         return {
             "id": self.id,
             "conversation_id": self.conversation_id,
@@ -183,9 +244,13 @@ class RunSnapshot(Generic[Output]):
             "output": self.output,
             "question": self.question,
             "error": self.error and self.error.model_dump(),
-            "usage": {name: getattr(usage, name) for name in counts} | {"cost": None},
-            "approvals": [],
+            "usage": {name: getattr(usage, name) for name in counts} | {"cost": cost},
+            "approvals": [asdict(approval) for approval in self.approvals],
             "changeset": changes and ChangeSetSnapshot(self._seen, changes.id).to_dict(),
+            "uncertain_cost": money.plain(usage.uncertain_cost),
+            "seconds": usage.seconds,
+            "limits": self.limits.model_dump(mode="json", exclude_none=True),
+            "owner": run.request.owner,
             "goal": self.goal,
             "agent": self.setup.agent,
             "model": self.setup.model,

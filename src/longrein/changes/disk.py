@@ -18,6 +18,13 @@ def stamp(info: os.stat_result) -> Stamp:
     return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
 
 
+def umask() -> int:
+    """Asking the system call would change it for other threads meanwhile."""
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_text().split("Umask:")[1].split()[0], 8)
+    return 0o022
+
+
 def parents(key: str) -> list[str]:
     """From the outermost inwards, without the root."""
     parts = key.split("/")

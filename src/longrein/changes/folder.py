@@ -36,20 +36,20 @@ class Folder:
             raise ObstacleError(f"it cannot be read ({error.strerror})") from None
         return Version(hash=blobs.put(data) if blobs else content_hash(data), mode=disk.mode_of(info))
 
-    def obstacles(self, entries: Sequence[Entry]) -> list[str]:
+    def obstacles(self, entries: Sequence[Entry]) -> dict[str, str]:
         deleted = {entry.key for entry in entries if entry.new is None}
 
-        def blocked(key: str) -> bool:
+        def obstacle(key: str) -> str | None:
             for parent in disk.parents(key):
                 info = disk.look(self.root, parent)
                 if not disk.is_folder(info):
-                    return info is not None and parent not in deleted
+                    return parent if info and parent not in deleted else None
             inside = disk.walk(self.root, lambda _: True, key) if disk.is_folder(disk.look(self.root, key)) else ()
-            return any(not item.is_dir(follow_symlinks=False) and name not in deleted for name, item in inside)
+            return next((k for k, item in inside if not item.is_dir(follow_symlinks=False) and k not in deleted), None)
 
         with suppress(PermissionError):  # reading the bases reports it, by key
-            return [entry.key for entry in entries if entry.new and blocked(entry.key)]
-        return []
+            return {entry.key: found for entry in entries if entry.new and (found := obstacle(entry.key))}
+        return {}
 
     def validate(self, entries: Sequence[Entry], blobs: Blobs) -> list[Finding]:
         return validate(entries, blobs)

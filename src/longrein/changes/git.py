@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from longrein.changes import disk
 from longrein.core.errors import RefusedError
 from longrein.core.text import shorten
 
@@ -25,7 +26,7 @@ def _ask(root: Path, *arguments: str) -> str:
 
 
 def tracked(root: Path) -> frozenset[str]:
-    return frozenset(filter(None, _ask(root, "ls-files", "-z").split("\0")))
+    return frozenset(filter(None, _ask(root, "ls-files", "-z", "--recurse-submodules").split("\0")))
 
 
 def folders(root: Path) -> tuple[Path, Path, Path] | None:
@@ -42,7 +43,11 @@ def global_excludes(root: Path) -> Path:
     return Path(_ask(root, "config", "--path", "core.excludesFile").strip() or default)
 
 
-def check_can_commit(root: Path) -> None:
+def check_can_commit(root: Path, keys: Sequence[str]) -> None:
+    if nested := sorted({p for key in keys for p in disk.parents(key) if os.path.lexists(root / p / ".git")}):
+        raise RefusedError(
+            f"Nothing was applied: {nested[0]} is a repository of its own. Apply without a commit.", code="no_commit"
+        )
     for arguments in ("rev-parse", "--show-toplevel"), ("var", "GIT_COMMITTER_IDENT"), ("var", "GIT_AUTHOR_IDENT"):
         if (done := _git(root, *arguments)).returncode:
             raise RefusedError(
@@ -52,10 +57,14 @@ def check_can_commit(root: Path) -> None:
             )
 
 
-def commit(root: Path, keys: Sequence[str], message: str) -> str:
-    """Commit these files alone, whatever else is in the index. Returns the commit's id."""
-    known = tracked(root)
-    paths = b"\0".join(key.encode() for key in keys if key in known or os.path.lexists(root / key))
+def commit(root: Path, keys: Sequence[str], message: str) -> str | None:
+    """Commit these files alone, whatever else is in the index, and none that git ignores. Returns the commit's id."""
+    found = (
+        ("ls-files", "-z", "--modified", "--others", "--exclude-standard"),
+        ("diff", "-z", "--cached", "--name-only", "--relative"),
+    )
+    uncommitted = {key for question in found for key in _ask(root, *question).split("\0")}
+    paths = b"\0".join(key.encode() for key in keys if key in uncommitted)
     listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
     for arguments in (("add", "--all", "--force"), ("commit", "--only", "--message", message)) if paths else ():
         if (done := _git(root, *arguments, *listed, feed=paths)).returncode:
@@ -63,7 +72,7 @@ def commit(root: Path, keys: Sequence[str], message: str) -> str:
                 f"The changes were applied, but git did not commit them: {_said(done)}. Commit them yourself.",
                 code="commit_failed",
             )
-    return _ask(root, "rev-parse", "HEAD").strip()
+    return _ask(root, "rev-parse", "HEAD").strip() if paths else None
 
 
 def _said(done: subprocess.CompletedProcess[bytes]) -> str:

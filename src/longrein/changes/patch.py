@@ -7,15 +7,18 @@ import re
 import stat
 import string
 import zlib
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 
 from longrein.core.blobs import Blobs
 from longrein.core.textfile import decode
 from longrein.core.values import Entry, Version
 
 CONTEXT = 3
-MOST_COMPARED = 20_000
-"""Lines between a file's first and last difference. Beyond it only lines that are unique are matched up."""
+MOST_COMPARED = 1000
+"""Lines that are compared in full, which can take quadratic time. Longer spans are first split at unique lines."""
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _PLAIN = re.compile(rb'[^\x00-\x1f"\\\x7f]*')
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
@@ -85,32 +88,42 @@ def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
             at = j
 
 
-def _differences(old: list[bytes], new: list[bytes]) -> list[Block]:
+def _differences(old: list[bytes], new: list[bytes], depth: int = 0) -> list[Block]:
     shorter = min(len(old), len(new))
     head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
     tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if max(len(old), len(new)) > MOST_COMPARED:
-        blocks = _anchored(old, new)
-    else:
+    blocks: list[Block] = []
+    if max(len(old), len(new)) <= MOST_COMPARED:
         codes = difflib.SequenceMatcher(None, old, new).get_opcodes()
         blocks = [(i, j, k, m) for tag, i, j, k, m in codes if tag != "equal"]
+    elif depth < 4 and (anchors := _anchors(old, new)):
+        for (i, k), (j, m) in pairwise([(-1, -1), *anchors, (len(old), len(new))]):
+            between = _differences(old[i + 1 : j], new[k + 1 : m], depth + 1) if j - i > 1 or m - k > 1 else []
+            blocks += ((a + i + 1, b + i + 1, c + k + 1, d + k + 1) for a, b, c, d in between)
+    elif len(old) == len(new):
+        runs = groupby(range(len(old)), lambda n: old[n] != new[n])
+        blocks = [(run[0], run[-1] + 1) * 2 for run in (list(lines) for differ, lines in runs if differ)]
+    else:
+        blocks = [(0, len(old), 0, len(new))]
     return [(i + head, j + head, k + head, m + head) for i, j, k, m in blocks]
 
 
-def _anchored(old: list[bytes], new: list[bytes]) -> list[Block]:
-    """A correct, though not the shortest, comparison in linear time."""
-    places: dict[bytes, int] = {}
-    for n, line in enumerate(new):
-        places[line] = -1 if line in places else n
-    blocks, i, k = [], 0, 0
-    for j, line in enumerate(old):
-        m = k if j == i and new[k : k + 1] == [line] else places.get(line, -1)
-        if m >= k:
-            if (i, k) != (j, m):
-                blocks.append((i, j, k, m))
-            i, k = j + 1, m + 1
-    return [*blocks, (i, len(old), k, len(new))] if (i, k) != (len(old), len(new)) else blocks
+def _anchors(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
+    """The longest series of lines that each side has exactly once and in the same order."""
+    in_old, in_new, places = Counter(old), Counter(new), {line: n for n, line in enumerate(new)}
+    pairs = [(n, places[line]) for n, line in enumerate(old) if in_old[line] == in_new[line] == 1]
+    ends: list[tuple[int, int]] = []
+    before: dict[tuple[int, int], tuple[int, int] | None] = {}
+    for pair in pairs:
+        length = bisect_left(ends, pair[1], key=lambda end: end[1])
+        before[pair] = ends[length - 1] if length else None
+        ends[length : length + 1] = [pair]
+    series, last = [], ends[-1] if ends else None
+    while last:
+        series.append(last)
+        last = before[last]
+    return series[::-1]
 
 
 def _range(start: int, end: int) -> bytes:

@@ -1,8 +1,10 @@
 """Files that the agent may not see: secrets, and Longrein's own files if they lie in the folder."""
 
+import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from longrein.changes import disk
@@ -21,12 +23,22 @@ class Private:
         self._allowed = set(allowed)
         self.own = frozenset(str(path.relative_to(root)) for path in own if path.is_relative_to(root) and path != root)
 
+    @cached_property
+    def linked(self) -> frozenset[str]:
+        """Where links such as .env at the folder's top lead."""
+        links = (item for _, item in disk.walk(self._root, lambda _: False) if item.is_symlink())
+        goals = (Path(os.path.realpath(link)) for link in links if SECRET_NAME.fullmatch(link.name))
+        return frozenset(str(g.relative_to(self._root)) for g in goals if g.is_relative_to(self._root) and g.is_file())
+
+    def opening(self, key: str) -> "Private":
+        return Private(self._root, [*self._allowed, key], (self._root / own for own in self.own))
+
     def is_own(self, key: str) -> bool:
         return bool(self.own) and not self.own.isdisjoint((key, *disk.parents(key)))
 
     def is_secret(self, key: str) -> bool:
         *folders, name = key.split("/")
-        if not SECRET_NAME.fullmatch(name) or not DEPENDENCIES.isdisjoint(folders):
+        if not (SECRET_NAME.fullmatch(name) or key in self.linked) or not DEPENDENCIES.isdisjoint(folders):
             return False
         if not self._allowed.isdisjoint((".", key, *disk.parents(key))):
             return False

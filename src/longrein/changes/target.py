@@ -18,8 +18,8 @@ class Target(Protocol):
     def version(self, key: str, blobs: Blobs | None = None) -> Version | None:
         """What the key holds now. With `blobs`, its content is put there."""
 
-    def obstacles(self, entries: Sequence[Entry]) -> list[str]:
-        """The keys that could not be written, even though their bases match."""
+    def obstacles(self, entries: Sequence[Entry]) -> Mapping[str, str]:
+        """The keys that could not be written even if their bases match, each with what is in its way."""
 
     def validate(self, entries: Sequence[Entry], blobs: Blobs) -> list[Finding]: ...
 

@@ -47,6 +47,7 @@ class View:
     ) -> None:
         self.root, self.scratch, self.entries, self.blobs = root, scratch, entries, blobs
         self.repository, self.private = repository, private
+        self.reverted: frozenset[str] = frozenset()
         self.staged_folders = {parent for key, entry in entries.items() if entry.new for parent in disk.parents(key)}
 
     @cached_property
@@ -61,12 +62,12 @@ class View:
 
     @cached_property
     def emptied(self) -> set[str]:
-        """Real folders in which every file that counts is staged as deleted."""
+        """Real folders in which every file, apart from compiled Python, is staged as deleted."""
         deleted = {key for key, entry in self.entries.items() if entry.new is None}
 
         def has_files(folder: str) -> bool:
-            inside = disk.walk(self.root, lambda key: not self.ignored(key, folder=True), folder)
-            return any(not (i.is_dir(follow_symlinks=False) or k in deleted or self.ignored(k)) for k, i in inside)
+            inside = disk.walk(self.root, lambda key: not key.endswith("/__pycache__"), folder)
+            return any(not (item.is_dir(follow_symlinks=False) or key in deleted) for key, item in inside)
 
         candidates = {parent for key in deleted for parent in disk.parents(key)} - self.staged_folders
         return {
@@ -127,7 +128,7 @@ class View:
             if disk.is_folder(left):
                 if real is None:
                     return Node(key, stat.S_IFDIR, None)
-            elif self.ignored(key, folder=disk.is_folder(real)):
+            elif self.ignored(key, folder=disk.is_folder(real)) and not _edited_since(real, left):
                 return Node(key, disk.mode_of(left), (self.scratch / key, left)) if disk.is_content(left) else None
         return Node(key, disk.mode_of(real), (self.root / key, real)) if real else None
 
@@ -175,6 +176,11 @@ class View:
             return Entry(key=key, base=Folder(self.root).version(key, self.blobs), new=new)
         except ObstacleError as error:
             raise ToolError(f'"{key}" cannot be changed: {error}.') from None
+
+
+def _edited_since(real: os.stat_result | None, left: os.stat_result) -> bool:
+    """The person's edit of an ignored file counts for more than the older copy that a command had."""
+    return real is not None and disk.is_content(real) and real.st_ctime_ns >= left.st_ctime_ns
 
 
 def read_small(root: Path, key: str) -> bytes | None:

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from longrein import config
@@ -13,6 +14,7 @@ from longrein.cli.options import AgentFlags
 from longrein.core.errors import ConfigError
 from longrein.core.settings import Limits, Sandbox
 from longrein.core.values import Setup
+from longrein.runtime import Runtime
 
 
 def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
@@ -22,7 +24,7 @@ def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
         origin |= {"import": flags.agent, "from": os.getcwd()}
         workspace = flags.folder or agent.workspace
     else:
-        agent = cli.config.agent(flags.agent or "default", flags.model)
+        agent = Agent(**cli.config.agent(flags.agent or "default", flags.model))
         workspace = flags.folder or "."
     old = agent.sandbox
     sandbox: dict[str, Any] = old.model_dump() | {
@@ -40,6 +42,7 @@ def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
         base_url=flags.base_url or agent.base_url,
         mode=flags.mode or agent.mode,
         verify=flags.verify or agent.verify,
+        scope_gate=flags.scope_gate or agent.scope_gate,
         unattended=flags.unattended or agent.unattended,
         limits=limits.over(agent.limits) if limits else agent.limits,
         sandbox=Sandbox(**sandbox),
@@ -54,17 +57,25 @@ def _allowed(path: str, workspace: str | os.PathLike[str]) -> str:
     )
 
 
-def for_stored_run(cli: Cli, setup: Setup, reference: str | None, base_url: str | None) -> Agent:
+def runtime_for(settings: config.Config, database: str, agent: Agent) -> Runtime:
+    return Runtime(database, agents=[agent], policy=partial(settings.policy, agent.name))
+
+
+def config_of(cli: Cli, setup: Setup) -> config.Config:
+    """A run stays under the rules and budget of the file that it was started with."""
+    stored = setup.origin.get("config")
+    return config.load(stored) if stored and not cli.config_file and os.path.exists(stored) else cli.config
+
+
+def for_stored_run(settings: config.Config, setup: Setup, reference: str | None, base_url: str | None) -> Agent:
     """The run keeps its own model, folder and flags. The agent supplies tools, instructions and the key."""
     origin = setup.origin
-    stored = origin.get("config")
-    settings = config.load(stored) if stored and not cli.config_file and os.path.exists(stored) else cli.config
     if reference and ":" in reference:
         agent = _imported(settings, reference, os.getcwd(), setup.model)
     elif "import" in origin:
         agent = _imported(settings, origin["import"], origin["from"], setup.model)
-    elif stored or reference:
-        agent = settings.agent(reference or setup.agent, setup.model)
+    elif "config" in origin or reference:
+        agent = Agent(**settings.agent(reference or setup.agent, setup.model))
     elif setup.custom:
         raise ConfigError(
             f'This run was started by a Python program, with its own agent "{setup.agent}". '
@@ -73,7 +84,7 @@ def for_stored_run(cli: Cli, setup: Setup, reference: str | None, base_url: str 
     else:
         agent = Agent(setup.model, **settings.model_settings(setup.model))
     kept = setup.base_url if "base_url" in origin else agent.base_url
-    return replace(agent, name=setup.agent, base_url=base_url or kept)
+    return replace(agent, name=setup.agent, origin=origin, base_url=base_url or kept)
 
 
 def _imported(settings: config.Config, reference: str, folder: str, model: str | None) -> Agent:

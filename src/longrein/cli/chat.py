@@ -6,28 +6,33 @@ from collections.abc import Iterator
 from typing import Any
 
 from longrein.blocking import block
-from longrein.cli import agents
+from longrein.cli import agents, report
 from longrein.cli.context import Cli
 from longrein.cli.following import attend
+from longrein.cli.keyboard import Keyboard
 from longrein.cli.options import AgentFlags, LimitFlags
-from longrein.cli.output import Output, styled
+from longrein.cli.output import styled
+from longrein.core import money
+from longrein.core.limits import DEFAULT_COST
 from longrein.run import Run
-from longrein.runtime import Runtime
 
 
 def chat(cli: Cli, flags: AgentFlags, limits: LimitFlags) -> int:
     """Talk with an agent about a folder. Without a terminal, each line of input is a message."""
     agent = agents.for_new_run(cli, flags, limits.limits())
     setup = agent.setup()
-    runtime = Runtime(cli.config.database, agents=[agent])
+    runtime = agents.runtime_for(cli.config, cli.config.database, agent)
     conversation = flags.conversation or f"conv_{secrets.token_hex(8)}"
     place = f" in {setup.workspace}" if setup.workspace else ""
-    cli.out.note(styled((f"{setup.model}{place}. Ctrl-C pauses a run, and Ctrl-D leaves.", "dim")))
+    cost = money.dollars(DEFAULT_COST) if agent.limits.cost is None and setup.priced else agent.limits.cost
+    limit = report.cost_limit(cost, setup.priced) + (" for each run" if cost else "")
+    cli.out.note(styled((f"{setup.model}{place}, {limit}. Ctrl-C pauses a run, and Ctrl-D leaves.", "dim")))
     run: Run[Any] | None = None
     code = 0
-    for message in _messages(cli.out):
+    keyboard = Keyboard() if cli.out.interactive else None
+    for message in _typed(keyboard) if keyboard else _piped():
         run = block(runtime.start(agent, message, conversation_id=conversation))
-        code = attend(cli, runtime, run, chatting=True)
+        code = attend(cli, runtime, run, keyboard=keyboard, chatting=True)
         if code == 130 and not cli.out.interactive:
             break
     if run:
@@ -36,17 +41,18 @@ def chat(cli: Cli, flags: AgentFlags, limits: LimitFlags) -> int:
     return 0 if cli.out.interactive else code
 
 
-def _messages(out: Output) -> Iterator[str]:
-    if not out.interactive:
-        lines = (line.decode(errors="replace").removeprefix("\ufeff").strip() for line in sys.stdin.buffer)
-        yield from filter(None, lines)
-        return
+def _piped() -> Iterator[str]:
+    return filter(None, (line.decode(errors="replace").removeprefix("\ufeff").strip() for line in sys.stdin.buffer))
+
+
+def _typed(keyboard: Keyboard) -> Iterator[str]:
     from prompt_toolkit import PromptSession
 
     session: PromptSession[str] = PromptSession()
     while True:
+        begun, keyboard.typed = keyboard.typed, ""
         try:
-            message = session.prompt("\n› ").strip()
+            message = session.prompt("\n› ", default=begun).strip()
         except KeyboardInterrupt:
             continue
         except EOFError:

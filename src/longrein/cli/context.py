@@ -1,5 +1,6 @@
 """What every command starts from: its output, its configuration, and a way to find a run."""
 
+import getpass
 import os
 import shlex
 from dataclasses import dataclass
@@ -31,8 +32,20 @@ class Cli:
     def config(self) -> config.Config:
         return config.load(self.config_file)
 
+    @cached_property
+    def runtime(self) -> Runtime:
+        """One without agents, which drives nothing."""
+        return Runtime(self.config.database, policy=self.config.policy)
+
+    @cached_property
+    def user(self) -> str:
+        try:
+            return getpass.getuser()
+        except (OSError, KeyError):
+            return f"uid {os.getuid()}"
+
     def find(self, run_id: str | None, folder: Path | None) -> Run[Any]:
-        runtime = Runtime(self.config.database)
+        runtime = self.runtime
         if run_id is not None:
             try:
                 return block(runtime.get(run_id))

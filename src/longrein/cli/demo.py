@@ -88,7 +88,7 @@ def _review(out: Output, run: Run[Any], folder: Path, original: dict[str, bytes]
         "So far the real folder is untouched, and its tests fail.",
         _contents(folder) == original and not _passes(folder),
     )
-    if out.interactive and (out.ask("Apply these changes? [Y/n] ") or "y").lower().startswith("n"):
+    if out.interactive and out.ask("Apply these changes? [Y/n] ") not in ("", "y", "Y", "yes"):
         return
     block(changeset.apply(changeset.hash))
     _check(out, "Applied. The tests now pass in the real folder.", _passes(folder))

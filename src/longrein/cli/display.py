@@ -1,8 +1,10 @@
 """A run as it happens. In a terminal, a footer holds the unfinished line, the tasks and the clock."""
 
+import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, Self
 
 from rich.console import Group, RenderableType
@@ -12,6 +14,7 @@ from rich.text import Text
 
 from longrein.cli.output import Output, styled
 from longrein.cli.render import call_lines, duration, result_lines, task_lines
+from longrein.cli.report import spent
 from longrein.core.text import count, some
 from longrein.core.views import Event
 
@@ -39,13 +42,18 @@ class Display:
         self._began = time.monotonic()
         self._tasks: list[Data] = run["tasks"]
         self._turns: int = run["usage"]["turns"]
+        self._cost = Decimal(run["usage"]["cost"]) if run["usage"]["cost"] else None
+        self._limit = Decimal(run["limits"].get("cost", 0))
+        self._reserved = Decimal(0)
+        self.typed: str | None = None
+        """What the person is typing, where they can."""
         self._calls: dict[str, Data] = {}
         self._announced: str | None = None
         self._streamed = self._line = self._tail = ""
         self._doing = "Starting"
         self._spinner = Spinner("dots", style="cyan")
         self._live = Live(console=out.progress, transient=True, auto_refresh=False) if out.terminal else None
-        self._drawn = 0.0
+        self._drawn, self._winding_up = 0.0, False
         self.answer = ""
         """The last text that was shown in full."""
 
@@ -71,12 +79,17 @@ class Display:
                 self._live.update(self._footer(), refresh=True)
 
     def _footer(self) -> RenderableType:
-        facts = f"  {duration(time.monotonic() - self._began)} · {count(self._turns, 'turn')} · Ctrl-C pauses"
+        cost = "" if self._cost is None else f" · {spent(self._cost, self._limit)}"
+        keys = "Ctrl-C pauses" if self.typed is None else "type to steer, Ctrl-C pauses"
+        facts = f"  {duration(time.monotonic() - self._began)} · {count(self._turns, 'turn')}{cost} · {keys}"
         self._spinner.update(text=styled(self._doing, (facts, "dim")))
         tail = [styled((f"    {line[:200]}", "dim")) for line in self._tail.strip().split("\n")[-3:] if line]
         pending = [styled(self._line[-2000:])] if self._line else []
+        typing = [styled(("steer› ", "bold cyan"), self.typed)] if self.typed else []
         first_open = next((n for n, task in enumerate(self._tasks) if task["status"] != "done"), 0)
-        return Group(*pending, *tail, Text(), *task_lines(self._tasks[max(0, first_open - 3) :][:8]), self._spinner)
+        return Group(
+            *pending, *tail, Text(), *task_lines(self._tasks[max(0, first_open - 3) :][:8]), self._spinner, *typing
+        )
 
     def _note(self, *lines: RenderableType) -> None:
         if self._live:
@@ -92,7 +105,19 @@ class Display:
         self._note(*sandbox_lines(data))
 
     def _on_model_called(self, data: Data) -> None:
-        self._doing = "Thinking"
+        self._doing, self._reserved = "Thinking", Decimal(data["cost"] or 0)
+
+    def _settle(self, data: Data) -> None:
+        if self._cost is not None and not data.get("released"):
+            self._cost += Decimal(data["cost"]) if data["cost"] else self._reserved
+
+    def _on_run_steered(self, data: Data) -> None:
+        self._note(styled(("steer› ", "bold cyan"), data["text"]))
+
+    def _on_limit_reached(self, data: Data) -> None:
+        if not self._winding_up:
+            self._note(styled((data["error"]["message"], "yellow")))
+        self._winding_up = True
 
     def _on_text_delta(self, data: Data) -> None:
         self._streamed += data["text"]
@@ -107,10 +132,12 @@ class Display:
         self._end_text()
         self.answer = data["text"]
         self._turns += 1
+        self._settle(data)
         self._calls = {call["id"]: call for call in data["calls"]}
 
     def _on_model_failed(self, data: Data) -> None:
         self._end_text()
+        self._settle(data)
         if data["retry_at"]:
             self._note(
                 styled((f"{data['message']} Retrying in {duration(data['retry_at'] - time.time() + 1)}.", "yellow"))
@@ -120,6 +147,8 @@ class Display:
         self._calls[data["call"]["id"]] = data["call"] | {"engine": True}
 
     def _on_tool_started(self, data: Data) -> None:
+        if data["arguments"]:
+            self._calls[data["call"]] = {"arguments": json.loads(data["arguments"])}
         self._announce(data)
         self._doing = f"Running {data['tool']}"
 
@@ -152,5 +181,5 @@ class Display:
 
     def _on_timer_set(self, data: Data) -> None:
         self._doing = f"Waiting until {time.strftime('%H:%M:%S', time.localtime(data['until']))}"
-        if not self._live:
+        if not self._live and data["until"] > time.time() + 2:
             self._note(f"{self._doing}.")

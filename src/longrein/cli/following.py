@@ -4,6 +4,7 @@ import asyncio
 import queue
 import threading
 import time
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -11,9 +12,10 @@ from longrein.blocking import block, submit
 from longrein.cli import report
 from longrein.cli.context import Cli
 from longrein.cli.display import Display
+from longrein.cli.keyboard import Keyboard
 from longrein.cli.render import duration
 from longrein.cli.reviewing import ask_to_apply
-from longrein.core.errors import RefusedError
+from longrein.core.errors import LongreinError, RefusedError
 from longrein.core.state import ACTIVE
 from longrein.core.views import Event
 from longrein.run import Run
@@ -24,22 +26,27 @@ LONG_WAIT = 300
 MOST_UNSHOWN = 10_000
 
 
-def attend(cli: Cli, runtime: Runtime, run: Run[Any], *, chatting: bool = False) -> int:
+def attend(
+    cli: Cli, runtime: Runtime, run: Run[Any], *, keyboard: Keyboard | None = None, chatting: bool = False
+) -> int:
     """Drive the run until it ends or needs a person, who in a terminal is asked there and then."""
     out = cli.out
     while True:
         began = time.monotonic()
         try:
-            shown = follow(cli, runtime, run)
+            shown = follow(cli, runtime, run, keyboard)
         except KeyboardInterrupt:
-            _pause(run)
+            _pause(run, cli.user)
             out.print(report.summary(run), *([] if chatting else report.next_steps(cli, run)))
             return 130
         if run.output and not (out.terminal and run.output == shown):
             out.print(*([""] if out.terminal else []), str(run.output))
         closing = report.summary(run).append(f" · {duration(time.monotonic() - began)}", "dim")
         out.note("", closing)
-        out.print(*report.outcome(run))
+        asking = out.interactive and run.status == "needs_approval"
+        if asking and _ask_approvals(cli, run):
+            continue
+        out.print(*report.outcome(run, approvals=not asking))
         answer = None
         if out.interactive and run.status == "needs_input" and not chatting:
             answer = out.ask("Your answer (empty to answer later): ")
@@ -49,10 +56,36 @@ def attend(cli: Cli, runtime: Runtime, run: Run[Any], *, chatting: bool = False)
             if not (chatting and run.status == "needs_input"):
                 out.note(*report.next_steps(cli, run))
             return report.exit_code(run)
-        block(run.reply(answer))
+        block(run.reply(answer, by=cli.user))
 
 
-def follow(cli: Cli, runtime: Runtime, run: Run[Any]) -> str:
+def _ask_approvals(cli: Cli, run: Run[Any]) -> bool:
+    """Whether the run can go on."""
+    for approval in run.approvals:
+        cli.out.print("", *report.approval_lines(approval))
+        if approval.approvers:
+            continue
+        choice = (cli.out.ask("Allow this? [y]es, [n]o, or empty to decide later: ") or "").lower()
+        try:
+            if choice in ("y", "yes"):
+                block(run.approve(approval.id, by=cli.user))
+            elif choice in ("n", "no"):
+                block(run.deny(approval.id, cli.out.ask("Why not? (for the agent; may be empty) "), by=cli.user))
+        except RefusedError as error:  # someone else was quicker
+            cli.out.warn(str(error))
+    return block(run.refresh()).status != "needs_approval"
+
+
+def _steer(cli: Cli, run: Run[Any], keyboard: Keyboard, display: Display) -> None:
+    for line in keyboard.read():
+        try:
+            block(run.steer(line, by=cli.user))
+        except LongreinError:  # it has just ended, so this is the start of the next message
+            keyboard.typed = f"{line} {keyboard.typed}".strip()
+    display.typed = keyboard.typed
+
+
+def follow(cli: Cli, runtime: Runtime, run: Run[Any], keyboard: Keyboard | None = None) -> str:
     """Returns the last text that was shown. On Ctrl-C, whatever is in flight is cut off."""
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
     ended = threading.Event()
@@ -87,10 +120,12 @@ def follow(cli: Cli, runtime: Runtime, run: Run[Any]) -> str:
     display = Display(cli.out, run.to_dict())
     future = submit(work())
     try:
-        with display:
+        with display, keyboard or nullcontext():
             while True:
+                if keyboard:
+                    _steer(cli, run, keyboard, display)
                 try:
-                    event = events.get(timeout=0.1)
+                    event = events.get(timeout=0.05)
                 except queue.Empty:
                     display.show(None)
                     continue
@@ -110,9 +145,9 @@ def _parked_for_long(run: Run[Any]) -> bool:
     return until is not None and datetime.fromisoformat(until).timestamp() > time.time() + LONG_WAIT
 
 
-def _pause(run: Run[Any]) -> None:
+def _pause(run: Run[Any], by: str) -> None:
     if block(run.refresh()).status in ACTIVE:
         try:
-            block(run.pause())
+            block(run.pause(by=by))
         except RefusedError:  # it is queued behind another, or has just ended
             block(run.refresh())

@@ -1,7 +1,6 @@
 """The commands that only look."""
 
 from dataclasses import asdict
-from datetime import datetime
 from typing import Annotated
 
 from rich.text import Text
@@ -12,9 +11,8 @@ from longrein.cli import report
 from longrein.cli.context import Cli
 from longrein.cli.options import Folder, RunId
 from longrein.cli.output import styled
-from longrein.cli.render import call_lines, task_lines
+from longrein.cli.render import call_lines, event_line, local_time, task_lines
 from longrein.core.text import shorten
-from longrein.runtime import Runtime
 
 
 def runs(
@@ -23,7 +21,7 @@ def runs(
     limit: Annotated[int, Option(metavar="N", min=1, max=10**9, help="How many, newest first.")] = 50,
 ) -> None:
     """List runs."""
-    found = block(Runtime(cli.config.database).runs(workspace=folder, limit=limit))
+    found = block(cli.runtime.runs(workspace=folder, limit=limit))
     cli.out.value([run.to_dict() for run in found])
     if not found and not cli.json:
         cli.out.note('No runs yet. Start one with: longrein run "GOAL"')
@@ -32,7 +30,7 @@ def runs(
         status = report.status_of(run)
         status.pad_right(16 - len(status))
         place = (run.setup.workspace or "").rpartition("/")[2]
-        details = styled((f"{_local(run.to_dict()['created'])}  {shorten(place, 16):16}  ", "dim"))
+        details = styled((f"{local_time(run.to_dict()['created'])}  {shorten(place, 16):16}  ", "dim"))
         cli.out.print(
             Text.assemble(f"{run.id:{width}}  ", status, details, styled(shorten(" ".join(run.goal.split()), 50)))
         )
@@ -50,8 +48,8 @@ def show(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
             "Folder": run.setup.workspace,
             "Sandbox": data["sandbox"],
             "Conversation": run.conversation_id,
-            "Started": _local(data["created"]),
-            "Waits until": data["waiting_until"] and _local(data["waiting_until"]),
+            "Started": local_time(data["created"]),
+            "Waits until": data["waiting_until"] and local_time(data["waiting_until"]),
         }
         cli.out.print(report.summary(run), *(styled((f"{k + ':':14}", "dim"), v) for k, v in facts.items() if v))
         cli.out.print(*task_lines(data["tasks"]), *(["", str(run.output), ""] if run.output else []))
@@ -67,11 +65,8 @@ def events(
     """Show a run's timeline: what happened, without any content."""
     timeline = block(cli.find(run_id, folder).events(after).so_far())
     cli.out.value([asdict(event) for event in timeline])
-    for event in [] if cli.json else timeline:
-        details = " ".join(f"{key}={value}" for key, value in event.data.items())
-        cli.out.print(
-            styled((f"{event.seq:5}  {_local(event.time, '%H:%M:%S')}  ", "dim"), f"{event.type:18} {details}")
-        )
+    if not cli.json:
+        cli.out.print(*(event_line(event, "%H:%M:%S") for event in timeline))
 
 
 def transcript(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
@@ -83,7 +78,3 @@ def transcript(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
         calls = (line for call in entry.get("tool_calls", ()) for line in call_lines(call["name"], call["arguments"]))
         cli.out.print(styled((heading, "bold cyan" if entry["role"] == "user" else "bold")))
         cli.out.print(*filter(None, [entry["content"]]), *(styled((f"  {line}", "cyan")) for line in calls), "")
-
-
-def _local(timestamp: str, form: str = "%Y-%m-%d %H:%M") -> str:
-    return datetime.fromisoformat(timestamp).astimezone().strftime(form)

@@ -13,17 +13,29 @@ from typing import Annotated, Any
 import typer
 
 from longrein import __version__
-from longrein.cli import chat, demo, looking, reviewing, running, setting_up
+from longrein.cli import accounting, chat, deciding, demo, looking, reviewing, running, setting_up
 from longrein.cli.context import Cli
 from longrein.cli.options import ConfigFile
+from longrein.cli.output import Output
 from longrein.core.errors import ConfigError, LongreinError, NotFoundError
 
 COMMANDS: dict[str, list[Callable[..., int | None]]] = {
-    "Work": [demo.demo, running.run, chat.chat, running.resume, running.reply, running.pause, running.cancel],
+    "Work": [
+        demo.demo,
+        running.run,
+        chat.chat,
+        running.resume,
+        running.reply,
+        running.steer,
+        running.pause,
+        running.cancel,
+    ],
+    "Decide": [deciding.approvals, deciding.approve, deciding.deny],
     "Review": [reviewing.diff, reviewing.apply, reviewing.undo, reviewing.discard],
-    "Look": [looking.runs, looking.show, looking.events, looking.transcript],
+    "Look": [looking.runs, looking.show, looking.events, looking.transcript, accounting.usage, accounting.audit],
     "Set up": [setting_up.init, setting_up.doctor],
 }
+_started: list[object] = []
 
 
 def _version(asked: bool) -> None:
@@ -48,6 +60,7 @@ def _as_command(function: Callable[..., int | None]) -> Callable[..., None]:
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     def command(context: typer.Context, **given: Any) -> None:
+        _started.append(function)
         given["config_file"] = given["config_file"] or context.obj
         for name, group in groups.items():
             given[name] = group(**{member: given.pop(member) for member in members[name]})
@@ -79,6 +92,7 @@ def _reported(cli: Cli, work: Callable[[], int | None]) -> int:
 
 def main() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.getLogger("longrein.dispatch").disabled = True  # the command reports those errors itself
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -91,6 +105,12 @@ def main() -> None:
             app.command(function.__name__, rich_help_panel=panel)(_as_command(function))
     try:
         app(prog_name="longrein")
+    except SystemExit as ended:
+        if ended.code == 2 and "--json" in sys.argv and not _started:  # the parser has said why, on standard error
+            Output(json=True).value(
+                {"error": {"code": "usage", "message": "Bad usage. See standard error, or --help."}}
+            )
+        raise
     finally:
         for stream in filter(None, (sys.stdout, sys.stderr)):  # a closed pipe must not change the exit code
             try:

@@ -29,6 +29,9 @@ def _sandbox(name: str, help: str, metavar: str | None = None) -> object:
 class LimitFlags:
     max_turns: Annotated[int | None, _limit("Model turns.")] = None
     max_tool_calls: Annotated[int | None, _limit("Tool calls.")] = None
+    max_tokens: Annotated[int | None, _limit("Tokens, in and out.")] = None
+    max_cost: Annotated[str | None, _limit("US dollars; 5 by default, where the model has a price.", "USD")] = None
+    max_seconds: Annotated[float | None, _limit("Working time.")] = None
 
     def limits(self) -> Limits | None:
         given = {name.removeprefix("max_"): value for name, value in vars(self).items() if value is not None}
@@ -47,6 +50,7 @@ class AgentFlags:
         None
     )
     unattended: Annotated[bool, Option("--unattended", help="Note assumptions instead of asking questions.")] = False
+    scope_gate: Annotated[bool, Option("--scope-gate", help="Ask before the first use of each path or host.")] = False
     sandbox: Annotated[str | None, _sandbox("--sandbox", "auto, overlay, landlock, or none.", "FORM")] = None
     network: Annotated[bool, _sandbox("--network", "Let commands use the network.")] = False
     env: Annotated[list[str] | None, _sandbox("--env", "Pass this environment variable to commands.", "NAME")] = None

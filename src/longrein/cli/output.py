@@ -75,10 +75,10 @@ class Output:
         self.value({"error": {"code": code, "message": message}})
 
     def ask(self, prompt: str) -> str | None:
-        """`None` at the end of input."""
+        """`None` for Ctrl-C or Ctrl-D, which leave things as they are."""
         try:
             return input(prompt).strip()
-        except EOFError:
+        except (EOFError, KeyboardInterrupt):
             self.print("")
             return None
 

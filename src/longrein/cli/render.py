@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 from rich.text import Text
 
 from longrein.cli.output import styled, visible
 from longrein.core.text import count, shorten
+from longrein.core.views import Event
 
 WIDEST = 200
 _MAIN_ARGUMENT = {
@@ -61,6 +63,15 @@ def result_lines(tool: str, outcome: str, text: str) -> list[str]:
 def task_lines(tasks: Iterable[Mapping[str, Any]]) -> list[Text]:
     marked = ((*_TASK_MARKS[task["status"]], " ".join(task["title"].split())) for task in tasks)
     return [styled((f"  {mark} {shorten(title, WIDEST)}", style)) for mark, style, title in marked]
+
+
+def event_line(event: Event, time_form: str) -> Text:
+    details = " ".join(f"{key}={value}" for key, value in event.data.items()).replace("\n", " ")
+    return styled((f"{event.seq:5}  {local_time(event.time, time_form)}  ", "dim"), f"{event.type:18} {details}")
+
+
+def local_time(timestamp: str, form: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime(form)
 
 
 def duration(seconds: float) -> str:

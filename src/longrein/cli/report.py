@@ -1,17 +1,47 @@
 """Where a run stands, what to do next, and the exit code that says so."""
 
+import json
+from decimal import Decimal
 from typing import Any
 
 from rich.text import Text
 
 from longrein.cli.context import Cli
 from longrein.cli.output import styled, visible
+from longrein.core import money
 from longrein.core.limits import LIMIT_CODES
 from longrein.core.text import count, some
 from longrein.run import Run
+from longrein.snapshot import Approval
 
 STATUS_STYLES = {"done": "green", "awaiting_review": "green", "failed": "red", "cancelled": "red", "crashed": "red"}
-_FLAGS = {"max_turns": "--max-turns", "max_tool_calls": "--max-tool-calls"}
+_FLAGS = {
+    "max_turns": "--max-turns", "max_tool_calls": "--max-tool-calls", "max_tokens": "--max-tokens",
+    "max_cost": "--max-cost", "timeout": "--max-seconds",
+}  # fmt: skip
+
+
+def cost_limit(limit: Decimal | None, priced: bool) -> str:
+    if limit:
+        return f"limit {money.shown(limit)}"
+    return "no limit of cost" if priced else "no price known, so no limit of cost"
+
+
+def spent(cost: Decimal, limit: Decimal | None) -> str:
+    return money.shown(cost) + (f" of {money.shown(limit)}" if limit else "")
+
+
+def approval_lines(approval: Approval) -> list[Text]:
+    """The exact call. Nothing is cut, and control characters are spelled out."""
+    who = f' (for the role "{approval.approvers}")' if approval.approvers else ""
+    lines = [
+        styled((f"Approval {approval.id}{who}: ", "bold yellow"), approval.reason),
+        styled((f"  {approval.tool}", "bold")),
+    ]
+    for name, value in approval.arguments.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(styled((f"    {one_line(name)}: ", "dim"), visible(text).replace("\n", "\n    │ ")))
+    return lines
 
 
 def exit_code(run: Run[Any]) -> int:
@@ -33,14 +63,19 @@ def summary(run: Run[Any]) -> Text:
     usage = run.usage
     facts = [count(usage.turns, "turn"), count(usage.tool_calls, "tool call")]
     facts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+    if usage.cost is not None:
+        unsure = f" ({money.shown(usage.uncertain_cost)} of it uncertain)" if usage.uncertain_cost else ""
+        facts.append(spent(usage.cost, run.limits.cost) + unsure)
     return Text.assemble(f"{run.id}: ", status_of(run), (f" · {' · '.join(facts)}", "dim"))
 
 
-def outcome(run: Run[Any]) -> list[Text]:
+def outcome(run: Run[Any], *, approvals: bool = True) -> list[Text]:
     """What the run asks, or why it failed; and what a reviewer must know."""
     lines = []
     if run.question:
         lines.append(styled(("Question: ", "bold yellow"), run.question))
+    for approval in run.approvals if approvals else ():
+        lines += approval_lines(approval)
     if run.error:
         lines.append(styled((f"Failed ({run.error.code}): ", "bold red"), run.error.message))
     lines += (styled(("Open question: ", "yellow"), question) for question in run.open_questions)
@@ -73,11 +108,15 @@ def review(run: Run[Any]) -> list[Text]:
 
 
 def next_steps(cli: Cli, run: Run[Any]) -> list[Text]:
-    steps = []
+    steps: list[tuple[str, str]] = []
     code = run.error.code if run.error else None
-    if run.status == "needs_input":
+    for approval in run.approvals:
+        steps += ("Approve", cli.command("approve", approval.id)), ("Deny", cli.command("deny", approval.id))
+    if run.queued_behind:
+        steps.append(("Behind", cli.command("show", run.queued_behind)))
+    elif run.status == "needs_input":
         steps.append(("Answer", cli.command("reply", run.id, "TEXT")))
-    elif code in _FLAGS:
+    elif code in _FLAGS and run.error and "cost_per_" not in run.error.message:
         steps.append(("Go on", cli.command("resume", run.id, _FLAGS[code], "N")))
     elif run.crashed or (run.status in ("paused", "waiting", "queued", "failed") and code != "interrupted"):
         steps.append(("Go on", cli.command("resume", run.id)))
@@ -86,4 +125,4 @@ def next_steps(cli: Cli, run: Run[Any]) -> list[Text]:
         steps.append(("Apply", cli.command("apply", run.id, "--hash", changeset.hash)))
     elif changeset and changeset.status == "applied":
         steps.append(("Undo", cli.command("undo", run.id)))
-    return [styled((f"{label + ':':8}", "dim"), command) for label, command in steps]
+    return [styled((f"{label + ':':9}", "dim"), command) for label, command in steps]

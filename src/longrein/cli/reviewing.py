@@ -26,7 +26,7 @@ def diff(
     """Show a run's changes. Without a terminal, this prints a patch for git apply."""
     run, out = cli.find(run_id, folder), cli.out
     if refresh:
-        block(_changeset(run).refresh())
+        block(_changeset(run).refresh(by=cli.user))
     changeset = run.changeset
     if changeset is None:
         out.note(f"The run {run.id} has no changes.")
@@ -41,7 +41,7 @@ def diff(
     else:
         out.raw(block(changeset.patch()))
     if not out.json:
-        out.note(*report.review(run), styled(("Hash:   ", "dim"), changeset.hash))
+        out.note(*report.review(run), styled(("Hash:    ", "dim"), changeset.hash))
     if conflicts:
         way_out = (
             f"The edits clash. Have the agent resolve that: {cli.command('reply', run.id, 'Merge in my edits')}"
@@ -84,7 +84,7 @@ def apply(
 def undo(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Take back a run's latest apply, byte for byte."""
     run = cli.find(run_id, folder)
-    files = block(_changeset(run).undo())
+    files = block(_changeset(run).undo(by=cli.user))
     cli.out.print(f"Undone: {count(len(files), 'file')} restored ({some(map(report.one_line, files))}).")
     cli.out.value(run.to_dict() | {"undone": list(files)})
 
@@ -92,7 +92,7 @@ def undo(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
 def discard(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Drop a run's staged changes."""
     run = cli.find(run_id, folder)
-    block(_changeset(run).discard())
+    block(_changeset(run).discard(by=cli.user))
     cli.out.print("Discarded. The folder was not touched.")
     cli.out.value(run.to_dict())
 
@@ -110,14 +110,14 @@ def ask_to_apply(cli: Cli, run: Run[Any], *, revisable: bool) -> str | None:
         if choice[0] == "r":
             return out.ask("What should change? ")
         if choice[0] == "d":
-            block(changeset.discard())
+            block(changeset.discard(by=cli.user))
             out.print("Discarded. The folder was not touched.")
         elif choice[0] == "y":
             try:
                 _apply(cli, run, hash, (), commit=False)
             except RefusedError as error:
                 out.warn(str(error))
-                if error.code == "conflict" and not block(changeset.refresh()):
+                if error.code == "conflict" and not block(changeset.refresh(by=cli.user)):
                     out.print("Your own edits were merged in. Review the result:")
                     continue
         break
@@ -126,16 +126,17 @@ def ask_to_apply(cli: Cli, run: Run[Any], *, revisable: bool) -> str | None:
 
 def _apply(cli: Cli, run: Run[Any], hash: str, only: Sequence[str], commit: bool) -> dict[str, object]:
     try:
-        applied = block(_changeset(run).apply(hash, only=only, commit=commit))
+        applied = block(_changeset(run).apply(hash, only=only, commit=commit, by=cli.user))
     except RefusedError as error:
         words = {"conflict": ["--refresh"], "changed": []}.get(error.code)
         if words is None:
             raise
         raise RefusedError(f"{error} Run: {cli.command('diff', run.id, *words)}", code=error.code) from None
-    done = f"Applied {count(len(applied.files), 'file')}" + (
-        f" as commit {applied.commit[:10]}." if applied.commit else "."
-    )
-    cli.out.print(styled((done if applied.files else "These changes are applied already.", "green")))
+    done = f"Applied {count(len(applied.files), 'file')}." if applied.files else "These changes are applied already."
+    cli.out.print(styled((done, "green")))
+    if commit:
+        made = f"Committed as {applied.commit[:10]}" if applied.commit else "No commit was made"
+        cli.out.print(f"{made}. Files that git ignores are never committed.")
     if applied.partial:
         cli.out.warn("The rest stays staged. Any verification covered the whole change set, not this part alone.")
     return {"applied": list(applied.files), "commit": applied.commit, "undo_token": applied.undo_token}

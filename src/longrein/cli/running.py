@@ -14,7 +14,7 @@ from longrein.cli.following import attend
 from longrein.cli.options import AgentFlags, AgentName, BaseUrl, Detach, Folder, LimitFlags, RunId
 from longrein.cli.output import styled
 from longrein.core.errors import ConfigError, LongreinError, RefusedError
-from longrein.core.state import ACTIVE
+from longrein.core.state import ACTIVE, ENDED
 from longrein.core.textfile import decode
 from longrein.run import LONGEST_MESSAGE, Run
 from longrein.runtime import Runtime
@@ -30,11 +30,13 @@ def run(
 ) -> int:
     """Have an agent work on a folder. Nothing in it changes until you apply the diff."""
     agent = agents.for_new_run(cli, flags, limits.limits())
-    runtime = Runtime(cli.config.database, agents=[agent])
+    runtime = agents.runtime_for(cli.config, cli.config.database, agent)
     started = block(runtime.start(agent, _text(goal), conversation_id=flags.conversation, run_id=run_id))
     if started.status == "running" and not started.crashed:
         raise RefusedError(f"The run {started.id} is busy in another process. Wait for it, or pause it.", code="busy")
-    return _go(cli, runtime, started, detach)
+    if started.status == "paused":
+        block(started.resume(by=cli.user))
+    return go(cli, runtime, started, detach)
 
 
 def resume(
@@ -50,9 +52,11 @@ def resume(
     """Carry on after a crash, a pause, a failure or a limit."""
     runtime, found = take_up(cli, cli.find(run_id, folder), agent, base_url)
     if background:  # not a resume: a pause that came first must stand
-        return report.exit_code(block(found.wait()))
-    block(found.resume(limits=limits.limits()))
-    return _go(cli, runtime, found, detach, agent, base_url)
+        if block(found.wait()).status in ENDED:
+            _start_queued(cli, runtime, found)
+        return report.exit_code(found)
+    block(found.resume(limits=limits.limits(), by=cli.user))
+    return go(cli, runtime, found, detach, agent, base_url)
 
 
 def reply(
@@ -67,18 +71,28 @@ def reply(
     """Answer a run's question, or ask for a revision of its changes."""
     found, text = run_and_text(cli, words, folder)
     runtime, found = take_up(cli, found, agent, base_url)
-    block(found.reply(text, limits=limits.limits()))
-    return _go(cli, runtime, found, detach, agent, base_url)
+    block(found.reply(text, limits=limits.limits(), by=cli.user))
+    return go(cli, runtime, found, detach, agent, base_url)
+
+
+def steer(
+    cli: Cli,
+    words: Annotated[list[str], Argument(metavar="[RUN] TEXT", help="TEXT may be - for standard input.")],
+    folder: Folder = None,
+) -> None:
+    """Tell a run something while it works. It reaches the agent ahead of its next call."""
+    found, text = run_and_text(cli, words, folder)
+    _say(cli, block(found.steer(text, by=cli.user)))
 
 
 def pause(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Stop a run for now. A tool call that is under way ends first."""
-    _say(cli, block(cli.find(run_id, folder).pause()))
+    _say(cli, block(cli.find(run_id, folder).pause(by=cli.user)))
 
 
 def cancel(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Stop a run for good. Its staged changes are kept."""
-    _say(cli, block(cli.find(run_id, folder).cancel()))
+    _say(cli, block(cli.find(run_id, folder).cancel(by=cli.user)))
 
 
 def run_and_text(cli: Cli, words: list[str], folder: Path | None) -> tuple[Run[Any], str]:
@@ -89,26 +103,25 @@ def run_and_text(cli: Cli, words: list[str], folder: Path | None) -> tuple[Run[A
 
 def take_up(cli: Cli, found: Run[Any], reference: str | None, base_url: str | None) -> tuple[Runtime, Run[Any]]:
     """The run again, in a runtime that has its agent."""
-    over = found.status in ("done", "cancelled")
-    known = [] if over else [agents.for_stored_run(cli, found.setup, reference, base_url)]
-    runtime = Runtime(cli.config.database, agents=known)
+    if found.status in ("done", "cancelled"):
+        return cli.runtime, found
+    settings = agents.config_of(cli, found.setup)
+    agent = agents.for_stored_run(settings, found.setup, reference, base_url)
+    runtime = agents.runtime_for(settings, cli.config.database, agent)
     return runtime, block(runtime.get(found.id))
 
 
 def announce(cli: Cli, run: Run[Any]) -> None:
     place = f" in {run.setup.workspace}" if run.setup.workspace else ""
-    cli.out.note(styled((f"{run.id}: {run.setup.model}{place}", "dim")))
+    limit = f", {report.cost_limit(run.limits.cost, run.setup.priced)}"
+    cli.out.note(styled((f"{run.id}: {run.setup.model}{place}{limit}", "dim")))
 
 
-def _go(
+def go(
     cli: Cli, runtime: Runtime, run: Run[Any], detach: bool, agent: str | None = None, base_url: str | None = None
 ) -> int:
     if detach and run.status in ACTIVE:
-        flags = {"--config": cli.config_file, "--agent": agent, "--base-url": base_url}
-        words = [f"{flag}={value}" for flag, value in flags.items() if value]
-        quiet = subprocess.DEVNULL
-        command = [sys.executable, "-P", "-m", "longrein", "resume", "--background", *words, "--", run.id]
-        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+        _in_background(cli, run, agent, base_url)
         cli.out.print(run.id)
         cli.out.note(styled((f"Working in the background. See how it goes with: {cli.command('show', run.id)}", "dim")))
         cli.out.value(run.to_dict())
@@ -120,7 +133,24 @@ def _go(
         advice = f"The run's progress is stored; go on with: {cli.command('resume', run.id)}"
         raise type(error)(f"{error} {advice}", code=error.code) from None
     cli.out.value(run.to_dict())
+    if run.status in ENDED:
+        _start_queued(cli, runtime, run)
     return code
+
+
+def _start_queued(cli: Cli, runtime: Runtime, ended: Run[Any]) -> None:
+    """The process of a run that was queued behind this one may have left while a person was needed."""
+    queued = [run for run in block(runtime.runs(conversation_id=ended.conversation_id)) if run.status == "queued"]
+    if queued:
+        _in_background(cli, queued[-1], None, None)
+
+
+def _in_background(cli: Cli, run: Run[Any], agent: str | None, base_url: str | None) -> None:
+    flags = {"--config": cli.config_file, "--agent": agent, "--base-url": base_url}
+    words = [f"{flag}={value}" for flag, value in flags.items() if value]
+    quiet = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-m", "longrein", "resume", "--background", *words, "--", run.id]
+    subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
 
 
 def _say(cli: Cli, run: Run[Any]) -> None:

@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from longrein import config, diagnosis, places
+from longrein.agent import Agent
 from longrein.blocking import block
 from longrein.cli.context import Cli
 from longrein.cli.options import BaseUrl, Folder, Model
@@ -55,7 +56,7 @@ def doctor(cli: Cli, folder: Folder = None) -> int:
         verdicts.append(Verdict("config", "error", str(error)))
         settings = config.Config(places.config_file(), config.File())
     try:
-        verdicts.append(diagnosis.model(settings.agent()))
+        verdicts.append(diagnosis.model(Agent(**settings.agent())))
     except ConfigError as error:
         verdicts.append(Verdict("model", "warning" if error.code == "no_model" else "error", str(error)))
 

@@ -16,7 +16,7 @@ INTERRUPTED = "A new message interrupted this run. Its work so far carries on in
 
 
 def message(state: State, held: bool, now: float, new: ev.RunQueued, *, named: bool) -> list[ev.Event]:
-    """A new message queues, answers or interrupts. One with an id of the caller's is always its own run."""
+    """A new message queues, answers or interrupts. With its own id or other settings, it is its own run."""
     if same := state.find(new.run):
         if same.request.goal != new.goal:
             raise RefusedError(
@@ -30,13 +30,18 @@ def message(state: State, held: bool, now: float, new: ev.RunQueued, *, named: b
     if run is None:
         return [new]
     if run.status in ("needs_input", "awaiting_review"):
-        if named or (state.queue and run.status == "awaiting_review"):
+        same_terms = (new.limits, _terms(new)) == (run.request.limits, _terms(run.request))
+        if named or not same_terms or (state.queue and run.status == "awaiting_review"):
             return [ended_as_done(state), new]
         return [ev.UserReplied(text=new.goal, by=new.by)]
     crashed = run.status == "running" and not held and not run.request.client_driven
     if crashed or run.status in ("paused", "needs_approval"):
         return [*_closing(state, held, now, failure(run, now, "interrupted", INTERRUPTED)), new]
     return [new]
+
+
+def _terms(request: ev.RunQueued) -> object:
+    return request.setup.model_copy(update={"origin": {}}), request.context
 
 
 def _same_place(first: ev.RunQueued, new: ev.RunQueued) -> None:
@@ -52,11 +57,19 @@ def reply(state: State, run: RunState, event: ev.UserReplied) -> list[ev.Event]:
     if run is not state.run or run.status not in ("needs_input", "awaiting_review"):
         advice = {
             "paused": "Resume it",
+            "needs_approval": "Approve or deny its call",
             "failed": "Resume it, or send a new message to its conversation",
             "done": "Send a new message to its conversation",
             "cancelled": "Send a new message to its conversation",
-        }.get(run.status, "Wait until it asks or ends")
+        }.get(run.status, "Steer it, or wait until it asks or ends")
         raise RefusedError(f"The run {run.id} is {run.status}, so it takes no reply. {advice}.", code="wrong_state")
+    return [event]
+
+
+def steer(run: RunState, event: ev.RunSteered) -> list[ev.Event]:
+    if run.status not in ACTIVE | {"paused", "needs_approval"}:
+        advice = "Reply to it" if run.status in ("needs_input", "awaiting_review") else "Send a new message instead"
+        raise RefusedError(f"The run {run.id} is {run.status}, so it cannot be steered. {advice}.", code="wrong_state")
     return [event]
 
 
@@ -85,7 +98,9 @@ def resume(state: State, run: RunState, event: ev.RunResumed) -> list[ev.Event]:
         raise RefusedError(
             f"Only a conversation's latest run can be resumed, and another came after {run.id}.", code="wrong_state"
         )
-    if run is state.run and (run.status in ("paused", "failed") or (event.limits and run.status not in ENDED)):
+    if run is state.run and (
+        run.status in ("paused", "failed", "needs_approval") or (event.limits and run.status not in ENDED)
+    ):
         return [event]
     return []
 

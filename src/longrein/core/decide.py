@@ -12,13 +12,13 @@ from longrein.core import limits, recovery, staging
 from longrein.core.actions import Action, CallModel, CallTool, Rest, Sleep, failure, result, write
 from longrein.core.finishing import conclude
 from longrein.core.modes import MODES
-from longrein.core.state import ACTIVE, ENDED, State
+from longrein.core.state import ENDED, State
 
 LONGEST_SLEEP = 10.0
 MOST_POOR_REPLIES = 3
 AFTER_QUESTION = "This call was skipped: it came after ask_user. Make it again if the answer still calls for it."
 EMPTY_REPLY = "Your last reply was empty. Go on with the task: call a tool or give your answer."
-CUT_REPLY = "Your last reply was cut off at the output limit. Go on from exactly where it stopped."
+CUT_REPLY = "Your last reply was cut off. Go on from exactly where it stopped."
 
 
 def next_action(state: State, now: float) -> Action:
@@ -27,10 +27,12 @@ def next_action(state: State, now: float) -> Action:
         return write(*events)
     if run is None or run.status in ENDED:
         return write(*start_next(state)) if state.queue else Rest()
-    if run.status not in ACTIVE:
-        return Rest()
-    if run.status == "waiting" and run.timer and run.timer.until > now:
-        return Rest(run.timer.until)
+    if state.at_rest(run.id, now):
+        return Rest(run.parked_until if run.status == "needs_approval" else None)
+    if run.status == "waiting" and run.timer:
+        until = min(run.timer.until, limits.deadline(run) or run.timer.until)
+        if until > now:
+            return Rest(until)
     if run.status != "running":
         return write(ev.RunContinued())
     for rule in _RULES:
@@ -72,16 +74,20 @@ def _timer(state: State, now: float) -> Action | None:
         return None
     if run.timer.until > now:
         return write(ev.RunParked(status="waiting"))
-    return write(result(run.calls[0], "ok", "The time is up.") if run.timer.call else ev.RunContinued())
+    if run.timer.call is None:
+        return write(ev.RunContinued())
+    return write(result(run.calls[0], "ok", "A message cut the wait short." if run.steers else "The time is up."))
 
 
 def _next_call(state: State, now: float) -> Action | None:
     run = state.current
-    if not run.calls:
-        return None
-    if reached := limits.before_call(run):
-        return write(failure(run, now, reached.code, reached.message))
-    return CallTool(run.calls[0])
+    return CallTool(run.calls[0]) if run.calls else None
+
+
+def _steer(state: State, now: float) -> Action | None:
+    """With a call pending, the gate delivers it instead."""
+    steers = state.current.steers
+    return write(ev.SteerDelivered(text=steers[0])) if steers else None
 
 
 def _retry(state: State, now: float) -> Action | None:
@@ -102,22 +108,23 @@ def _poor_reply(state: State, now: float) -> Action | None:
     if run.reply_due or not run.replies:
         return None
     last = run.replies[-1]
-    if last.stop == "filter":
+    if last.stop == "filter" and run.poor_replies:
         message = "The provider's content filter stopped the reply. Reword the task or use another model."
         return write(failure(run, now, "provider", message))
     if last.stop == "end" and last.text.strip():
         return None
     cut = last.stop == "length"
-    if len(run.replies) < MOST_POOR_REPLIES:
-        return write(ev.NoteAdded(source="reply", text=CUT_REPLY if cut and last.text else EMPTY_REPLY))
+    if run.poor_replies < MOST_POOR_REPLIES:
+        return write(ev.NoteAdded(source="reply", text=CUT_REPLY if last.text.strip() else EMPTY_REPLY))
     what = "was cut off at its output limit. Raise max_output" if cut else "was empty. Try another model"
-    return write(failure(run, now, "provider", f"{len(run.replies)} times in a row, the model's reply {what}."))
+    return write(failure(run, now, "provider", f"{run.poor_replies} times in a row, the model's reply {what}."))
 
 
 def _before_turn(state: State, now: float) -> Action | None:
-    run = state.current
-    if reached := limits.before_turn(run):
-        return write(failure(run, now, reached.code, reached.message))
+    if action := limits.before_turn(state.current):
+        return action
+    if state.decisions:
+        return write(ev.NoteAdded(source="approvals", text="\n".join(state.decisions)))
     today = date.fromtimestamp(now).isoformat()
     if state.date not in (None, today):
         return write(ev.NoteAdded(source="date", text=today))
@@ -127,11 +134,14 @@ def _before_turn(state: State, now: float) -> Action | None:
 
 
 _RULES: tuple[Callable[[State, float], Action | None], ...] = (
+    limits.at_any_time,
+    limits.wind_up,
     _cut_off_call,
     _question,
     _timer,
     conclude,
     _next_call,
+    _steer,
     _retry,
     _poor_reply,
 )

@@ -6,12 +6,16 @@ no content, and so appear in the timeline.
 """
 
 import re
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
-from pydantic import JsonValue
+from pydantic import BeforeValidator, JsonValue
 
 from longrein.core.settings import Limits
+from longrein.core.text import clean
 from longrein.core.values import Call, Check, Entry, Failure, Finding, Outcome, Setup, Task, Tokens, Value
+
+Name = Annotated[str | None, BeforeValidator(lambda name: name if name is None else clean(str(name)))]
+"""Who gave a command. Applications often have numbers for that."""
 
 EVENTS: dict[str, type["Event"]] = {}
 
@@ -40,7 +44,7 @@ class Record(NamedTuple):
 
 class Command(Event):
     public: ClassVar[tuple[str, ...]] = ("by",)
-    by: str | None = None
+    by: Name = None
 
 
 class RunQueued(Command):
@@ -72,6 +76,26 @@ class RunCancelled(Command):
     run: str
 
 
+class RunSteered(Command):
+    """A message for a run that is at work."""
+
+    run: str
+    text: str
+
+
+class ApprovalDecided(Command):
+    public = ("approval", "approved", "by", "role")
+    run: str
+    approval: str
+    approved: bool
+    role: str | None = None
+    reason: str | None = None
+
+
+class GrantRevoked(Command):
+    resource: str
+
+
 # A run's course
 
 
@@ -84,8 +108,24 @@ class RunContinued(Event):
 
 
 class RunParked(Event):
-    public = ("status",)
+    public = ("status", "until")
     status: Literal["waiting", "needs_input", "needs_approval"]
+    until: float | None = None
+    """When a wait for approval is over."""
+
+
+class SteerDelivered(Event):
+    """The oldest queued steer reaches the model: as a message, or as the result of the call that it blocks."""
+
+    text: str
+    call: str | None = None
+
+
+class LimitReached(Event):
+    """The work stops here. The run ends once it has wound up."""
+
+    error: Failure
+    last_turn: bool = True
 
 
 class RunEnded(Event):
@@ -108,6 +148,14 @@ class PromptFixed(Event):
     """A blob's hash."""
     fingerprint: str
     date: str
+    size: int
+    """Bytes of the request before its first message."""
+
+
+class AddressChanged(Event):
+    """The run's model is now reached here."""
+
+    base_url: str
 
 
 class NoteAdded(Event):
@@ -119,27 +167,40 @@ class NoteAdded(Event):
 
 
 class ModelCalled(Event):
-    public = ("number", "model")
+    """The intent to call, which is also the reservation of its worst case. Costs are in picodollars."""
+
+    public = ("number", "model", "max_output", "cost")
     number: int
     model: str
+    input: int
+    max_output: int | None = None
+    cost: int | None = None
+    """`None` where the model has no price."""
+    limited: bool = False
+    """A limit of money or tokens rests on `max_output`."""
 
 
 class ModelReplied(Event):
-    public = ("stop", "tokens")
+    public = ("stop", "tokens", "cost")
     text: str = ""
     calls: tuple[Call, ...] = ()
     stop: Literal["end", "length", "filter"] = "end"
     tokens: Tokens | None = None
+    cost: int | None = None
     reasoning: dict[str, JsonValue] | None = None
     """The provider's own fields, replayed only to the model that made them."""
 
 
 class ModelFailed(Event):
-    public = ("kind", "retry_at")
+    public = ("kind", "retry_at", "released", "cost")
     kind: str
     message: str
     retry_at: float | None = None
     """When to try again; `None` if that would not help."""
+    released: bool = False
+    """It was refused or never sent, so it cost nothing."""
+    tokens: Tokens | None = None
+    cost: int | None = None
 
 
 # Tools
@@ -151,19 +212,38 @@ class CallAdded(Event):
     call: Call
 
 
+class ApprovalRequested(Event):
+    """A question to a person about one call with its final arguments, or about one resource."""
+
+    public = ("approval", "call", "tool", "approvers", "until")
+    approval: str
+    call: str
+    tool: str
+    arguments: str
+    reason: str
+    until: float
+    approvers: str | None = None
+    resource: str | None = None
+
+
 class ToolStarted(Event):
-    public = ("call", "tool")
+    public = ("call", "tool", "approval")
     call: str
     tool: str
     idempotent: bool = False
+    approval: str | None = None
+    arguments: str | None = None
+    """The final ones, if a hook changed the model's."""
 
 
 class ToolFinished(Event):
-    public = ("call", "tool", "outcome")
+    public = ("call", "tool", "outcome", "by")
     call: str
     tool: str
     text: str
     outcome: Outcome = "ok"
+    by: str | None = None
+    """What denied the call."""
     whole: str | None = None
     """The blob with the whole result, where `text` is only its head and tail."""
 
@@ -198,6 +278,10 @@ class AnswerChecked(Event):
 
 class AnswerRejected(Event):
     pass
+
+
+class AnswerWithdrawn(Event):
+    """A steer or a limit came before the checks had ended."""
 
 
 # Staged changes
@@ -245,7 +329,7 @@ class Review(Event):
     public: ClassVar[tuple[str, ...]] = ("changeset", "by")
     run: str
     changeset: str
-    by: str | None = None
+    by: Name = None
 
 
 class ChangesRefreshed(Review):

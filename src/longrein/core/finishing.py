@@ -10,6 +10,7 @@ from longrein.core.values import Call, Check
 ACCEPTED = "Accepted. The run has ended."
 AFTER_FINISH = "This call was skipped: it came after finish."
 REJECTED = "Not finished: {what} failed. Fix the cause and finish again.\n\n{output}"
+UNCHECKED = "Not finished: {what} did not run to its end, so its result is not known. Finish again.\n\n{output}"
 KEPT_OUTPUT = 4000
 
 
@@ -20,27 +21,31 @@ def conclude(state: State, now: float) -> Action | None:
         return None
     if run.calls and run.calls[0].engine:
         return CallTool(run.calls[0])
+    if run.steers:
+        return write(ev.AnswerWithdrawn())
 
     setup, results = run.request.setup, run.answer_results
     commands = list(dict.fromkeys(c for c in (answer.verification, setup.verify) if c and setup.workspace))
     events: list[ev.Event] = []
     if results:
         last, verified = results[-1], len(results) <= len(commands)
-        what = f"the verification command `{commands[len(results) - 1]}`" if verified else "the check of your changes"
+        what = f"the verification command `{commands[len(results) - 1]}`" if verified else "a check"
         if verified:
-            events.append(_checked(state, commands[len(results) - 1], last))
+            events.append(checked(state, commands[len(results) - 1], last))
         if last.outcome != "ok":
-            text = REJECTED.format(what=what, output=last.text)
+            text = (UNCHECKED if last.outcome in ("interrupted", "pending") else REJECTED).format(
+                what=what, output=last.text
+            )
             told = result(run.calls[0], "negative", text) if answer.call else ev.NoteAdded(source="check", text=text)
             return write(*events, ev.AnswerRejected(), told)
 
     tests = [("shell", {"command": command}) for command in commands]
     if state.entries:
         tests.append(("check_changes", {}))
+    if setup.stop_hooks:
+        tests.append(("check_answer", {}))
     if len(results) < len(tests):
-        name, arguments = tests[len(results)]
-        call = Call(id=f"check_{state.seq}", name=name, arguments=json.dumps(arguments), engine=True)
-        return write(*events, ev.CallAdded(call=call))
+        return write(*events, engine_call(state, *tests[len(results)]))
 
     events += [result(call, "ok", ACCEPTED) for call in run.calls[:1]]
     events += [result(call, "skipped", AFTER_FINISH) for call in run.calls[1:]]
@@ -53,7 +58,11 @@ def conclude(state: State, now: float) -> Action | None:
     return write(*events, end)
 
 
-def _checked(state: State, command: str, outcome: ev.ToolFinished) -> ev.AnswerChecked:
+def engine_call(state: State, name: str, arguments: dict[str, str]) -> ev.CallAdded:
+    return ev.CallAdded(call=Call(id=f"check_{state.seq}", name=name, arguments=json.dumps(arguments), engine=True))
+
+
+def checked(state: State, command: str, outcome: ev.ToolFinished) -> ev.AnswerChecked:
     covers = state.staged.hash if state.staged else None
     check = Check(command=command, passed=outcome.outcome == "ok", output=outcome.text[-KEPT_OUTPUT:], covers=covers)
     return ev.AnswerChecked(check=check)

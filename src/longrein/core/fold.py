@@ -3,23 +3,27 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from longrein.core import approvals, limits, spending, staging
 from longrein.core import events as ev
-from longrein.core import staging
+from longrein.core.history import NO_REPLY
 from longrein.core.modes import MODES
-from longrein.core.state import MOVES, RunState, State
-from longrein.core.values import Status, Tokens
+from longrein.core.state import RunState, Size, State
 
 E = TypeVar("E", bound=ev.Event)
 Rule = Callable[[State, E, float], State]
 RunRule = Callable[[RunState, E, float], RunState]
 
-_RULES: dict[type[ev.Event], Rule[Any]] = dict(staging.RULES)
+_RULES: dict[type[ev.Event], Rule[Any]] = {**staging.RULES, **approvals.RULES}
+PATIENT_WAIT = 10
+"""After a wait of this many seconds, asking the same thing again is polling and not a loop."""
 
 
 def fold(state: State, records: Iterable[ev.Record]) -> State:
     for seq, time, _, event in records:
-        state = _RULES[type(event)](state, event, time)
+        before, state = state.run, _RULES[type(event)](state, event, time)
         run = state.run
+        if run and before and run.id == before.id:
+            run = spending.timed(before, run, event, time)
         if run and (memory := MODES[run.request.setup.mode].fold(run, event)) is not run.memory:
             run = run._replace(memory=memory)
         state = state._replace(seq=seq, run=run)
@@ -36,7 +40,7 @@ def extend(state: State, timed: Iterable[tuple[float, ev.Event]]) -> tuple[State
     return state, records
 
 
-_NAMES_ITS_RUN = (ev.RunQueued, ev.RunStarted, ev.RunCancelled, ev.Review)
+_NAMES_ITS_RUN = (ev.RunQueued, ev.RunStarted, ev.RunCancelled, ev.RunSteered, ev.ApprovalDecided, ev.Review)
 
 
 def _rule(kind: type[E]) -> Callable[[Rule[E]], None]:
@@ -52,16 +56,15 @@ def _run_rule(kind: type[E]) -> Callable[[RunRule[E]], None]:
     return register
 
 
-def _move(run: RunState, status: Status) -> RunState:
-    if status != run.status and status not in MOVES[run.status]:
-        raise AssertionError(f"run {run.id} cannot go from {run.status} to {status}")
-    return run._replace(status=status)
-
-
 def _reopen(run: RunState, event: ev.UserReplied | ev.RunResumed) -> RunState:
-    limits = event.limits.over(run.limits) if event.limits else run.limits
-    run = _move(run, "queued")._replace(limits=limits, output=None, error=None)
-    return run._replace(failures={}, model_failures=())
+    raised = event.limits.over(run.limits) if event.limits else run.limits
+    run = run.moved("queued")._replace(limits=raised, output=None, error=None, spend=run.spend._replace(overrun=None))
+    retrying = tuple(failed for failed in run.model_failures[-1:] if failed.retry_at)  # never early, even so
+    return run._replace(failures={}, model_failures=retrying, poor_replies=0, recent=(), warned=False)
+
+
+def _said(state: State, text: str) -> State:
+    return state._replace(size=spending.grown(state.size, text), typed=(*state.typed, text))
 
 
 @_rule(ev.RunQueued)
@@ -72,97 +75,159 @@ def _queued(state: State, event: ev.RunQueued, time: float) -> State:
 @_rule(ev.RunStarted)
 def _started(state: State, event: ev.RunStarted, time: float) -> State:
     staged = state.staged
-    run = _move(state.queue[0], "running")._replace(changeset=staged.id if staged else None)
+    run = state.queue[0].moved("running")._replace(changeset=staged.id if staged else None)
+    unheard = state.run.steers if state.run and state.run.status != "cancelled" else ()
+    run = run._replace(clock=time, steers=unheard + run.steers)
     past = {**state.past, state.run.id: state.run} if state.run else state.past
-    return staging.remind(state._replace(run=run, queue=state.queue[1:], past=past))
+    state = state._replace(run=run, queue=state.queue[1:], past=past, size=spending.grown(state.size, NO_REPLY))
+    return staging.remind(_said(state, run.request.goal))
 
 
 @_rule(ev.UserReplied)
 def _replied(state: State, event: ev.UserReplied, time: float) -> State:
     run = _reopen(state.current, event)._replace(question=None, asked=time, replies=(), reply_due=True)
-    return staging.remind(state._replace(run=run))
+    return staging.remind(_said(state._replace(run=run), event.text))
+
+
+@_rule(ev.RunSteered)
+def _steered(state: State, event: ev.RunSteered, time: float) -> State:
+    def steered(run: RunState) -> RunState:
+        if run.id != event.run:
+            return run
+        timer = run.timer.model_copy(update={"until": time}) if run.timer and run.timer.call else run.timer
+        return run._replace(steers=(*run.steers, event.text), timer=timer)
+
+    return state._replace(run=state.run and steered(state.run), queue=tuple(map(steered, state.queue)))
+
+
+@_rule(ev.SteerDelivered)
+def _steer_delivered(state: State, event: ev.SteerDelivered, time: float) -> State:
+    run = state.current._replace(steers=state.current.steers[1:], replies=(), reply_due=True, recent=(), warned=False)
+    return _said(state._replace(run=run), event.text)
 
 
 @_rule(ev.RunCancelled)
 def _cancelled(state: State, event: ev.RunCancelled, time: float) -> State:
     run = state.find(event.run)
     assert run
-    cancelled = _move(run, "cancelled")._replace(question=None, error=None)
+    cancelled = run.moved("cancelled")._replace(question=None, error=None)
     if run is state.run:
-        return state._replace(run=cancelled)
+        return approvals.closed(state._replace(run=cancelled), run.id)
     queue = tuple(other for other in state.queue if other is not run)
     return state._replace(queue=queue, past={**state.past, run.id: cancelled})
 
 
 @_run_rule(ev.RunPaused)
 def _paused(run: RunState, event: ev.RunPaused, time: float) -> RunState:
-    return _move(run, "paused")
+    return run.moved("paused")
 
 
 @_run_rule(ev.RunResumed)
 def _resumed(run: RunState, event: ev.RunResumed, time: float) -> RunState:
-    if run.status == "failed":
+    if run.status == "failed" and run.told_to_stop:
         return _reopen(run, event)._replace(replies=(), reply_due=True)
-    if run.status == "paused":
+    if run.status in ("failed", "paused", "needs_approval"):
         return _reopen(run, event)
     return run._replace(limits=event.limits.over(run.limits)) if event.limits else run
 
 
 @_run_rule(ev.RunContinued)
 def _continued(run: RunState, event: ev.RunContinued, time: float) -> RunState:
+    if run.status not in ("queued", "running", "waiting", "needs_approval"):  # a command was quicker than the driver
+        return run
     over = run.timer and not run.timer.call and run.timer.until <= time
-    return _move(run, "running")._replace(timer=None if over else run.timer)
+    return run.moved("running")._replace(timer=None if over else run.timer)
 
 
 @_run_rule(ev.RunParked)
 def _parked(run: RunState, event: ev.RunParked, time: float) -> RunState:
-    return _move(run, event.status)
+    return run.moved(event.status)._replace(parked_until=event.until)
 
 
-@_run_rule(ev.RunEnded)
-def _ended(run: RunState, event: ev.RunEnded, time: float) -> RunState:
-    run = _move(run, event.status)._replace(question=None, answer=None, answer_results=(), timer=None)
-    return run._replace(output=event.output, error=event.error, open_questions=event.open_questions)
+@_run_rule(ev.LimitReached)
+def _limit_reached(run: RunState, event: ev.LimitReached, time: float) -> RunState:
+    if run.ending:  # not even the last turn is affordable
+        return run._replace(last_turn_taken=True)
+    return run._replace(
+        ending=event, told_to_stop=True, timer=None, answer_results=(), last_checked=False, last_turn_taken=False
+    )
+
+
+@_rule(ev.RunEnded)
+def _ended(state: State, event: ev.RunEnded, time: float) -> State:
+    run = state.current
+    run = run.moved(event.status)._replace(summary=(run.turns, event.output) if run.ending else run.summary)
+    run = run._replace(question=None, answer=None, answer_results=(), timer=None, ending=None)
+    state = state._replace(
+        run=run._replace(output=event.output, error=event.error, open_questions=event.open_questions)
+    )
+    return approvals.closed(state, run.id) if event.error and event.error.code == "interrupted" else state
 
 
 @_rule(ev.PromptFixed)
 def _prompt_fixed(state: State, event: ev.PromptFixed, time: float) -> State:
-    return state._replace(prompt=event, date=event.date)
+    size = Size(state.size.history, state.size.history + event.size, state.size.growth)
+    return state._replace(prompt=event, date=event.date, size=size)
+
+
+@_run_rule(ev.AddressChanged)
+def _address_changed(run: RunState, event: ev.AddressChanged, time: float) -> RunState:
+    setup = run.request.setup.model_copy(update={"base_url": event.base_url})
+    return run._replace(request=run.request.model_copy(update={"setup": setup}))
 
 
 @_rule(ev.NoteAdded)
 def _noted(state: State, event: ev.NoteAdded, time: float) -> State:
-    if event.source == "date":
-        return state._replace(date=event.text)
-    if event.source == "changes":
-        return state._replace(news=())
-    return state._replace(run=state.current._replace(reply_due=True))
+    state, run = (
+        state._replace(size=spending.grown(state.size, event.text, 2 * spending.MESSAGE_FRAMING)),
+        state.current,
+    )
+    match event.source:
+        case "date":
+            return state._replace(date=event.text)
+        case "changes":
+            return state._replace(news=())
+        case "approvals":
+            return state._replace(decisions=())
+        case "loop":
+            return state._replace(run=run._replace(warned=True))
+        case "limit" | "resumed":
+            return state._replace(run=run._replace(told_to_stop=event.source == "limit"))
+    return state._replace(run=run._replace(reply_due=True))
 
 
 @_run_rule(ev.ModelCalled)
 def _model_called(run: RunState, event: ev.ModelCalled, time: float) -> RunState:
-    return run._replace(model_call=event, model_calls=event.number)
+    return run._replace(model_call=event, model_calls=event.number, waits=0, last_turn_taken=run.ending is not None)
 
 
-@_run_rule(ev.ModelReplied)
-def _model_replied(run: RunState, event: ev.ModelReplied, time: float) -> RunState:
-    had, used = run.tokens, event.tokens or Tokens()
-    return run._replace(
+@_rule(ev.ModelReplied)
+def _model_replied(state: State, event: ev.ModelReplied, time: float) -> State:
+    run = state.current
+    assert run.model_call
+    run = run._replace(
         model_call=None,
         model_failures=(),
         turns=run.turns + 1,
-        tokens=Tokens(input=had.input + used.input, cached=had.cached + used.cached, output=had.output + used.output),
+        spend=spending.settled(run.spend, run.model_call, event, time - run.clock),
         calls=event.calls,
         begun=(),
+        failed_now=(),
+        poor_replies=0 if event.calls or (event.stop == "end" and event.text.strip()) else run.poor_replies + 1,
         replies=() if event.calls else (*run.replies, event),
         reply_due=bool(event.calls),
     )
+    if run.ending:
+        run = run._replace(summary=(run.turns, limits.summary_of(event)))
+    return state._replace(run=run, size=spending.replied(state.size, event))
 
 
 @_run_rule(ev.ModelFailed)
 def _model_failed(run: RunState, event: ev.ModelFailed, time: float) -> RunState:
+    assert run.model_call
     counted = () if event.kind == "interrupted" else (event,)
-    return run._replace(model_call=None, model_failures=run.model_failures + counted)
+    spend = spending.settled(run.spend, run.model_call, event, 0)
+    return run._replace(model_call=None, model_failures=run.model_failures + counted, spend=spend)
 
 
 @_run_rule(ev.CallAdded)
@@ -170,10 +235,11 @@ def _call_added(run: RunState, event: ev.CallAdded, time: float) -> RunState:
     return run._replace(calls=(event.call, *run.calls))
 
 
-@_run_rule(ev.ToolStarted)
-def _tool_started(run: RunState, event: ev.ToolStarted, time: float) -> RunState:
+@_rule(ev.ToolStarted)
+def _tool_started(state: State, event: ev.ToolStarted, time: float) -> State:
+    run = state.current
     counted = run.started is None and not run.calls[0].engine
-    return run._replace(started=event, tool_calls=run.tool_calls + counted)
+    return approvals.used(state._replace(run=run._replace(started=event, tool_calls=run.tool_calls + counted)), event)
 
 
 @_rule(ev.ToolFinished)
@@ -182,19 +248,28 @@ def _tool_finished(state: State, event: ev.ToolFinished, time: float) -> State:
     call = run.calls[0]
     assert call.id == event.call, "calls are answered in their order"
     run = run._replace(calls=run.calls[1:], started=None, timer=None)
+    if state.approvals:
+        state = approvals.answered(state, call, event)
+    if event.whole:
+        state = state._replace(long_results={**state.long_results, call.id: event.whole})
     if call.engine:
-        run = run._replace(answer_results=(*run.answer_results, event))
-    elif event.outcome in ("error", "refused"):
+        return state._replace(run=run._replace(answer_results=(*run.answer_results, event)))
+    if event.outcome in ("error", "refused"):
         run = _failed_again(run, call.name)
     elif event.outcome == "ok" and call.name in run.failures:
         run = run._replace(failures={**run.failures, call.name: 0})
-    if event.whole:
-        return state._replace(run=run, long_results={**state.long_results, call.id: event.whole})
-    return state._replace(run=run)
+    made = call.name, call.arguments, event.whole or event.text
+    recent = (*run.recent[1 - limits.LOOP_END * limits.LONGEST_CYCLE :], made)
+    run = run._replace(recent=recent, warned=run.warned and made in run.recent)
+    return state._replace(run=run, size=spending.grown(state.size, event.text + (call.provider_id or "")))
 
 
 def _failed_again(run: RunState, tool: str) -> RunState:
-    return run._replace(failures={**run.failures, tool: run.failures.get(tool, 0) + 1})
+    """Once a turn: the model has had no chance to learn from a failure of the same turn."""
+    if tool in run.failed_now:
+        return run
+    failures = {**run.failures, tool: run.failures.get(tool, 0) + 1}
+    return run._replace(failures=failures, failed_now=(*run.failed_now, tool))
 
 
 def _deferred(run: RunState) -> RunState:
@@ -209,7 +284,8 @@ def _asked(run: RunState, event: ev.QuestionAsked, time: float) -> RunState:
 
 @_run_rule(ev.TimerSet)
 def _timer_set(run: RunState, event: ev.TimerSet, time: float) -> RunState:
-    return _deferred(run)._replace(timer=event)
+    recent = () if event.call and event.until - time >= PATIENT_WAIT - 1 else run.recent
+    return _deferred(run)._replace(timer=event, waits=run.waits + 1, recent=recent)
 
 
 @_run_rule(ev.TasksChanged)
@@ -225,9 +301,14 @@ def _proposed(run: RunState, event: ev.AnswerProposed, time: float) -> RunState:
 @_run_rule(ev.AnswerChecked)
 def _checked(run: RunState, event: ev.AnswerChecked, time: float) -> RunState:
     others = (check for check in run.checks if check.command != event.check.command)
-    return run._replace(checks=(*others, event.check))
+    return run._replace(checks=(*others, event.check), last_checked=True)
 
 
 @_run_rule(ev.AnswerRejected)
 def _rejected(run: RunState, event: ev.AnswerRejected, time: float) -> RunState:
     return _failed_again(run, "finish")._replace(answer=None, answer_results=())
+
+
+@_run_rule(ev.AnswerWithdrawn)
+def _withdrawn(run: RunState, event: ev.AnswerWithdrawn, time: float) -> RunState:
+    return run._replace(answer=None, answer_results=(), begun=())

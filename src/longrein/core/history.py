@@ -58,7 +58,7 @@ class History:
                 if self.messages and self.messages[-1].role == "user":
                     self.messages.append(Message("assistant", NO_REPLY))
                 self.messages.append(Message("user", self._goals.pop(event.run)))
-            case ev.UserReplied():
+            case ev.UserReplied() | ev.SteerDelivered(call=None):
                 self.messages.append(Message("user", event.text))
             case ev.NoteAdded():
                 self.messages.append(Message("user", f'<context source="{event.source}">\n{event.text}\n</context>'))

@@ -1,30 +1,144 @@
-"""When a run has reached one of its limits."""
+"""When a run has reached a limit, and how it then ends: with a last turn that says what is done and what is left."""
 
-from longrein.core.state import RunState
-from longrein.core.text import count
+import json
+
+from longrein.core import events as ev
+from longrein.core import money
+from longrein.core.actions import Action, CallModel, CallTool, result, write
+from longrein.core.finishing import checked, engine_call
+from longrein.core.recovery import CUT_SHORT, interrupted
+from longrein.core.state import RunState, State
+from longrein.core.text import count, some
 from longrein.core.values import Failure
 
+DEFAULT_COST = 5 * money.UNIT
 TOOL_FAILURES = 5
 ROUND_TURNS = 200
+LOOP_WARNING, LOOP_END, LONGEST_CYCLE = 4, 8, 3
+SHORTEST_LAST_TURN = 10.0
 LIMIT_CODES = frozenset({"max_turns", "max_tool_calls", "max_tokens", "max_cost", "timeout", "tool_failures", "loop"})
 
+LAST_TURN = "This is your last turn: the run has reached a limit. Call no tool. Say what is done and what is left."
+GO_ON = "The run was resumed after its limit. Go on with the task."
+LOOPING = "You keep making the same calls and getting the same results. Change your approach, or the run will be ended."
+AT_LIMIT = "This call was not started: the run has reached a limit."
 
-def before_turn(run: RunState) -> Failure | None:
+
+def cost_limit(run: RunState) -> int:
+    if run.limits.cost is None:
+        return DEFAULT_COST if run.request.setup.priced else 0
+    return max(money.amount(run.limits.cost), bool(run.limits.cost))
+
+
+def turn_limit(run: RunState) -> int:
     limits = run.limits
-    turns = limits.turns
-    if turns is None:
-        turns = ROUND_TURNS if limits.round_turns is None else limits.round_turns
-    if turns and run.turns >= turns:
-        return Failure(code="max_turns", message=f"The run reached its limit of {count(turns, 'turn')}.")
-    most = TOOL_FAILURES if limits.tool_failures is None else limits.tool_failures
+    if limits.turns is not None or limits.tokens or limits.cost:
+        return limits.turns or 0
+    return ROUND_TURNS if limits.round_turns is None else limits.round_turns
+
+
+def deadline(run: RunState) -> float | None:
+    """When the work must stop. Until the last turn, time is kept back for it."""
+    seconds = run.limits.seconds
+    if not seconds:
+        return None
+    kept = max(SHORTEST_LAST_TURN, 2 * run.spend.slowest)
+    return run.clock + seconds - run.spend.seconds - (kept if run.ending is None and kept * 4 <= seconds else 0)
+
+
+def at_any_time(state: State, now: float) -> Action | None:
+    run = state.current
+    if run.ending:
+        return None
+    if (end := deadline(run)) is not None and now >= end:
+        message = f"The run reached its limit of {run.limits.seconds:g} seconds (limits.seconds)."
+        return write(ev.LimitReached(error=Failure(code="timeout", message=message)))
+    cost, tokens = cost_limit(run), run.limits.tokens
+    if run.spend.overrun and (
+        (cost and run.spend.cost > cost) or (tokens and run.spend.all_tokens > tokens) or run.spend.overrun == "cap"
+    ):
+        code = "max_tokens" if tokens and (not cost or run.spend.all_tokens > tokens) else "max_cost"
+        message = "The provider counted more tokens than the call allowed for, so the limit cannot be kept."
+        return write(ev.LimitReached(error=Failure(code=code, message=message), last_turn=False))
+    return None
+
+
+def before_turn(run: RunState) -> Action | None:
+    turns = turn_limit(run)
+    if turns and run.turns + (turns >= 4) >= turns:
+        return _reached("max_turns", f"The run reached its limit of {count(turns, 'turn')}.")
+    most = TOOL_FAILURES if run.limits.tool_failures is None else run.limits.tool_failures
     for tool, failures in run.failures.items():
         if most and failures >= most:
-            return Failure(code="tool_failures", message=f'The tool "{tool}" failed {failures} times in a row.')
-    return None
+            checks = some(f"`{check.command}`" for check in run.checks if not check.passed) if tool == "finish" else ""
+            what = f"The verification {checks}" if checks else f'The tool "{tool}"'
+            return _reached("tool_failures", f"{what} failed {failures} times in a row.")
+    if run.told_to_stop and (reached := _out_of_calls(run)):
+        return write(ev.LimitReached(error=reached))
+    repeats = _repeats(run.recent)
+    if repeats >= LOOP_END and run.warned:
+        return _reached("loop", f'The model kept repeating its calls of "{run.recent[-1][0]}", with the same results.')
+    if repeats >= LOOP_WARNING and not run.warned:
+        return write(ev.NoteAdded(source="loop", text=LOOPING))
+    return write(ev.NoteAdded(source="resumed", text=GO_ON)) if run.told_to_stop else None
 
 
 def before_call(run: RunState) -> Failure | None:
+    return None if run.started or run.calls[0].engine else _out_of_calls(run)
+
+
+def _out_of_calls(run: RunState) -> Failure | None:
     most = run.limits.tool_calls
-    if most and run.tool_calls >= most and not run.started:
+    if most and run.tool_calls >= most:
         return Failure(code="max_tool_calls", message=f"The run reached its limit of {count(most, 'tool call')}.")
     return None
+
+
+def _reached(code: str, message: str) -> Action:
+    return write(ev.LimitReached(error=Failure(code=code, message=message)))
+
+
+def _repeats(recent: tuple[tuple[str, ...], ...]) -> int:
+    """How often in a row the latest call, or the latest cycle of calls, has come."""
+    most = 1
+    for length in range(1, LONGEST_CYCLE + 1):
+        same = 0
+        while same + length < len(recent) and recent[-1 - same] == recent[-1 - same - length]:
+            same += 1
+        most = max(most, 1 + same // length)
+    return most
+
+
+def wind_up(state: State, now: float) -> Action | None:
+    """Close the open calls, run the user's check, take the last turn, and end."""
+    run = state.current
+    if (ending := run.ending) is None:
+        return None
+    in_time = (end := deadline(run)) is None or now < end
+    if run.calls:
+        call = run.calls[0]
+        if run.started:
+            return write(interrupted(call))
+        if call.engine and run.answer is None and in_time:
+            return CallTool(call)
+        return write(
+            result(call, "interrupted", CUT_SHORT) if call.id in run.begun else result(call, "skipped", AT_LIMIT)
+        )
+    if run.answer:
+        return write(ev.AnswerWithdrawn())
+    verify, fresh = run.request.setup.verify, run.turns > run.summary[0]
+    if verify and fresh and run.answer_results and not run.last_checked:
+        return write(checked(state, verify, run.answer_results[-1]))
+    if verify and fresh and in_time and not run.last_checked and ending.error.code != "timeout":
+        return write(engine_call(state, "shell", {"command": verify}))
+    turns = turn_limit(run)
+    if ending.last_turn and fresh and in_time and not run.last_turn_taken and not (turns and run.turns >= turns):
+        return CallModel()
+    output = run.summary[1] if not fresh else "".join(reply.text for reply in run.replies) or None
+    return write(ev.RunEnded(status="failed", output=output, error=ending.error, latency=round(now - run.asked, 3)))
+
+
+def summary_of(reply: ev.ModelReplied) -> str | None:
+    """What the last turn said, even if it said it through finish."""
+    given = (json.loads(call.arguments).get("summary") for call in reply.calls if call.name == "finish")
+    return reply.text.strip() or next((text for text in given if isinstance(text, str)), None)

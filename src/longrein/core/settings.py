@@ -1,13 +1,27 @@
 """What a user can set for a run. These values are stored with the run that uses them."""
 
+from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from longrein.core.errors import ConfigError
 from longrein.core.text import explain
 
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
 Count = Annotated[int, Field(ge=0, le=10**15, strict=True)]
+Flag = Annotated[bool, Field(strict=True)]
+Seconds = Annotated[float, Field(ge=0, le=10**9, strict=True, allow_inf_nan=False)]
+if TYPE_CHECKING:
+    Dollars = Decimal
+else:
+    Dollars = Annotated[Decimal, Field(ge=0, le=10**6, allow_inf_nan=False), BeforeValidator(_number)]
 
 
 class Setting(BaseModel):
@@ -37,15 +51,58 @@ class Limits(Setting):
 
     turns: Count | None = None
     tool_calls: Count | None = None
+    tokens: Count | None = None
+    cost: Dollars | None = None
+    """US dollars. The default is 5 where the model has a price."""
+    seconds: Seconds | None = None
     tool_failures: Count | None = None
     round_turns: Count | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            turns: int | None = None,
+            tool_calls: int | None = None,
+            tokens: int | None = None,
+            cost: Decimal | float | str | None = None,
+            seconds: float | None = None,
+            tool_failures: int | None = None,
+            round_turns: int | None = None,
+        ) -> None: ...
+
+
+class Budget(Setting):
+    """US dollars for many runs together, by UTC day and month. 0 is unlimited."""
+
+    cost_per_day: Dollars | None = None
+    cost_per_month: Dollars | None = None
+
+
+class _Rates(Setting):
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class PriceTier(_Rates):
+    above: Count
+    """A call with more input tokens than this pays these rates for all its tokens."""
+
+
+class Price(_Rates):
+    """US dollars for a million tokens. Cached and written input cost as plain input unless they are given."""
+
+    tiers: tuple[PriceTier, ...] = ()
 
 
 class Sandbox(Setting):
     """What a shell command may reach beyond the staged folder."""
 
     mode: Literal["auto", "overlay", "landlock", "none"] = "auto"
-    network: Annotated[bool, Field(strict=True)] = False
+    network: Flag = False
     env: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = ()
     """Names of environment variables to pass in."""
     read: tuple[str, ...] = ()

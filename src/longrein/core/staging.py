@@ -39,10 +39,21 @@ def _put(state: State, changes: Changes) -> State:
 def _staged(state: State, event: ev.ChangesStaged, time: float) -> State:
     changes = state.changesets.get(event.changeset) or Changes(event.changeset)
     entries = merged(changes.entries, event.entries, event.dropped)
-    touched = {*event.dropped, *(entry.key for entry in event.entries)}
-    return _put(state, replace(changes, entries=entries, findings=()))._replace(
-        run=state.current._replace(changeset=changes.id),
-        seen={key: hash for key, hash in state.seen.items() if key not in touched},
+    seen = dict(state.seen)
+    edits = [(entry.key, entry.base, entry.new) for entry in event.entries]
+    for key, base, new in edits + [
+        (key, old.base, old.base) for key in event.dropped if (old := changes.entries.get(key))
+    ]:
+        old = changes.entries.get(key)
+        before = old.new if old else base
+        # The model knows the result of its own edit only if it knew what it edited. A merge has another base.
+        if new is None:
+            seen.pop(key, None)
+        elif before and seen.get(key) == before.hash and (old is None or old.base == base):
+            seen[key] = new.hash
+    state = _put(state, replace(changes, entries=entries, findings=()))
+    return state._replace(
+        run=state.current._replace(changeset=changes.id), seen=seen, reverted=state.reverted.union(event.dropped)
     )
 
 
@@ -85,9 +96,7 @@ def _applied(state: State, event: ev.ChangesApplied, time: float) -> State:
     rest = merged(changes.entries, (), keys)
     status = changes.status if rest else "applied"
     changes = replace(changes, status=status, entries=rest, applied=(*changes.applied, write), writing=None)
-    written = {entry.key: entry.new.hash for entry in write.entries if entry.new}
-    state = _put(state, changes)._replace(seen={**state.seen, **written})
-    return _tell(state, f"The user applied your changes to {some(keys)}.")
+    return _tell(_put(state, changes), f"The user applied your changes to {some(keys)}.")
 
 
 def _undone(state: State, event: ev.ChangesUndone, time: float) -> State:

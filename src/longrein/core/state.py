@@ -32,6 +32,40 @@ ENDED: frozenset[Status] = frozenset({"awaiting_review", "done", "failed", "canc
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
+class Spend(NamedTuple):
+    tokens: Tokens = Tokens()
+    """As the provider counted them."""
+    all_tokens: int = 0
+    cost: int = 0
+    """These two include the worst case of each call whose usage is unknown."""
+    uncertain: int = 0
+    unpriced: bool = False
+    overrun: Literal["cap", "estimate"] | None = None
+    """How the last call went beyond its reservation."""
+    seconds: float = 0
+    slowest: float = 0
+
+
+class Size(NamedTuple):
+    history: int = 0
+    """Bytes of all messages, with their framing."""
+    bound: int = 0
+    """The next request has at most this many tokens."""
+    growth: int = 0
+    """Bytes added since the last request."""
+
+
+class ApprovalState(NamedTuple):
+    request: ev.ApprovalRequested
+    run: str
+    status: Literal["open", "approved", "denied", "closed"] = "open"
+    decision: ev.ApprovalDecided | None = None
+    decided: float = 0
+    late: bool = False
+    """The model was told that it is pending, so it no longer belongs to an open call."""
+    spent: bool = False
+
+
 class RunState(NamedTuple):
     id: str
     request: ev.RunQueued
@@ -45,9 +79,26 @@ class RunState(NamedTuple):
 
     turns: int = 0
     tool_calls: int = 0
-    tokens: Tokens = Tokens()
+    spend: Spend = Spend()
+    clock: float = 0
+    """The time of the last progress."""
     failures: Mapping[str, int] = _EMPTY
-    """Failures in a row, by tool."""
+    """Turns in a row in which each tool failed."""
+    failed_now: tuple[str, ...] = ()
+    recent: tuple[tuple[str, ...], ...] = ()
+    """The latest calls with their results, in which to see a loop."""
+    warned: bool = False
+    waits: int = 0
+    """Timers since the last model call."""
+
+    ending: ev.LimitReached | None = None
+    last_checked: bool = False
+    last_turn_taken: bool = False
+    told_to_stop: bool = False
+    summary: tuple[int, str | None] = (0, None)
+    """The turns so far and the output, when the run last wound up."""
+    steers: tuple[str, ...] = ()
+    parked_until: float | None = None
 
     model_calls: int = 0
     model_call: ev.ModelCalled | None = None
@@ -56,6 +107,7 @@ class RunState(NamedTuple):
     """Since the last reply."""
     replies: tuple[ev.ModelReplied, ...] = ()
     """Replies without calls that have not yet led to anything."""
+    poor_replies: int = 0
     reply_due: bool = True
     """The model has something to answer."""
 
@@ -79,6 +131,11 @@ class RunState(NamedTuple):
     error: Failure | None = None
     changeset: str | None = None
     sandbox: ev.SandboxChosen | None = None
+
+    def moved(self, status: Status) -> "RunState":
+        if status != self.status and status not in MOVES[self.status]:
+            raise AssertionError(f"run {self.id} cannot go from {self.status} to {status}")
+        return self._replace(status=status)
 
 
 def digest(entries: Iterable[Entry]) -> str:
@@ -132,9 +189,18 @@ class State(NamedTuple):
     """What the model has yet to hear about the change set."""
     long_results: Mapping[str, str] = _EMPTY
     """Blobs, by call."""
+    size: Size = Size()
+    typed: tuple[str, ...] = ()
+    """What the owner has written."""
+    approvals: Mapping[str, ApprovalState] = _EMPTY
+    decisions: tuple[str, ...] = ()
+    """What the model has yet to hear about late decisions."""
 
     changesets: Mapping[str, Changes] = _EMPTY
     seen: Mapping[str, str] = _EMPTY
+    """By key, the hash of the content as the model knows it."""
+    reverted: frozenset[str] = frozenset()
+    """Keys that were staged and are as in the target again."""
     left: Mapping[str, str] = _EMPTY
 
     @property
@@ -160,9 +226,11 @@ class State(NamedTuple):
             return self.run
         return self.past.get(run_id) or next((run for run in self.queue if run.id == run_id), None)
 
-    def at_rest(self, run_id: str) -> bool:
+    def at_rest(self, run_id: str, now: float) -> bool:
         """The run has ended or needs a person, or it is queued behind one that needs a person."""
-        run = self.find(run_id)
-        if run is None or run.status not in ACTIVE:
+        run, ahead = self.find(run_id), self.run
+        if run is None or (run is not ahead and run.status != "queued"):
             return True
-        return self.run is not None and self.run.status not in ACTIVE | ENDED
+        if ahead and ahead.status == "needs_approval":
+            return ahead.parked_until is None or now < ahead.parked_until
+        return ahead is not None and ahead.status not in ACTIVE and (run is ahead or ahead.status not in ENDED)

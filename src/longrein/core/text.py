@@ -73,6 +73,8 @@ def explain(error: ValidationError, keys: Collection[str] = (), prefix: str = ""
             sentences.append(f'"{place}" is not known.{suggest(str(problem["loc"][-1]), keys) or valid}')
         elif isinstance(cause := problem.get("ctx", {}).get("error"), ConfigError):
             sentences.append(f'"{place}": {cause}')  # it says for itself whether the value may be shown
+        elif problem["type"] == "value_error" and isinstance(problem["input"], dict):
+            sentences.append(f'In "{place.rstrip(".")}", {problem["msg"].removeprefix("Value error, ")}.')
         elif problem["type"] == "missing":
             sentences.append(f'"{place}" is required.')
         else:

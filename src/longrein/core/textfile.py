@@ -13,6 +13,9 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _DECLARED = re.compile(rb"(?:coding[:=]|charset=)\s*[\"']?([-\w.]+)")
+_FIRM_DECLARATION = re.compile(
+    rb"(?i)(?:(?:#!.*\n)?#.*coding[:=]\s*|<\?xml[^>]*encoding=[\"'])((?:latin|iso|cp|windows|shift|euc|gb)[-\w.]*)"
+)
 _GUESSED = ["cp932", "euc_jp", "gb18030", "big5", "euc_kr", "cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp1252"]
 _STRAY = re.compile("[\udc80-\udcff]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -45,7 +48,8 @@ class TextFile:
         """Where text, as a reader saw it, stands in the exact text."""
         pattern = re.escape(text.replace("\r\n", "\n")).replace("\ufffd", "[\ufffd\udc80-\udcff]")
         pattern = pattern.replace("\\\n", "\r" if self.newline == "\r" else r"(?:\r\n|\n)")
-        return [match.span() for match in re.finditer(pattern, self.exact)]
+        spans = [match.span(1) for match in re.finditer(f"(?=({pattern}))", self.exact)]  # overlapping ones too
+        return [(start, end) for start, end in spans if not (start and self.exact[start - 1 : start + 1] == "\r\n")]
 
     def replace(self, start: int, end: int, new: str) -> bytes:
         """The file with this span replaced. Whatever the new text repeats keeps its own bytes."""
@@ -87,6 +91,8 @@ def decode(data: bytes) -> TextFile | None:
             if wide and "".join(wide.exact[:4096].split()).isprintable():
                 return wide
         return None
+    if data.isascii() and (declared := _FIRM_DECLARATION.match(data)):  # it matters for what an edit adds
+        return _try(data, declared[1].decode()) or TextFile(data.decode())
     return _try(data, "utf-8") or _try(data, _legacy_encoding(data), errors="surrogateescape") or _try(data, "latin-1")
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from longrein.core.settings import Sandbox
+from longrein.core.settings import Price, Sandbox
 
 Status = Literal[
     "queued", "running", "waiting", "needs_input", "needs_approval",
@@ -16,9 +16,13 @@ Outcome = Literal[
     "negative",  # the tool worked and reports bad news, such as a command's non-zero exit
     "error",  # the tool failed, or the call was invalid
     "refused",  # the gate did not let it run
+    "denied",  # a hook, a rule or a person said no
+    "pending",  # its approval did not come in time
     "skipped",  # it never started
     "interrupted",  # it started, and its outcome is unknown
 ]
+
+RunKind = Literal["conversation", "planner", "last_planner", "task_chat", "worker"]
 
 
 class Value(BaseModel):
@@ -31,14 +35,24 @@ class Setup(Value):
     agent: str
     model: str
     base_url: str
+    own_key: bool = False
+    """The key did not come from the provider's usual variable, so that variable's must not be sent instead."""
+    priced: bool = False
+    price: Price | None = None
+    """The user's own, where there is one."""
+    max_output: int | None = None
+    context_window: int | None = None
     mode: str = "react"
+    kind: RunKind = "conversation"
+    scope_gate: bool = False
+    stop_hooks: bool = False
     workspace: str | None = None
     sandbox: Sandbox | None = None
     verify: str | None = None
     require_finish: bool = False
     unattended: bool = False
     custom: bool = False
-    """The agent has tools or instructions of its own, so these settings alone cannot stand in for it."""
+    """The agent has tools, instructions, rules or hooks, so these settings alone cannot stand in for it."""
     origin: dict[str, str] = {}
     """Where the door that started the run found the agent."""
 
@@ -61,6 +75,8 @@ class Tokens(Value):
     input: int = 0
     """Cached ones included."""
     cached: int = 0
+    written: int = 0
+    """Input that was written to the provider's cache."""
     output: int = 0
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from longrein.core import events as ev
+from longrein.core import money
 from longrein.core.values import Call
 
 
@@ -20,6 +21,17 @@ class Event:
     data: dict[str, Any]
 
 
+AUDITED = tuple(
+    kind.type
+    for kind in (
+        ev.RunQueued, ev.UserReplied, ev.RunSteered, ev.RunPaused, ev.RunResumed, ev.RunCancelled, ev.LimitReached,
+        ev.RunEnded, ev.SandboxChosen, ev.ToolFinished, ev.ApprovalRequested, ev.ApprovalDecided, ev.GrantRevoked,
+        ev.ChangesRefreshed, ev.ChangesApplied, ev.ChangesUndone, ev.ChangesDiscarded,
+    )
+)  # fmt: skip
+"""The timeline's events that the audit shows, across all runs."""
+
+
 def timestamp(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
@@ -28,7 +40,11 @@ def timeline_event(record: ev.Record) -> Event:
     """What happened, with no goal, argument, result or staged text."""
     event = record.event
     data = event.model_dump(mode="json", include=set(event.public), exclude_none=True)
+    if "cost" in data:
+        data["cost"] = money.plain(money.dollars(data["cost"]))
     match event:
+        case ev.LimitReached():
+            data["code"] = event.error.code
         case ev.ToolFinished():
             data["ok"] = event.outcome == "ok"
         case ev.RunEnded() if event.error:
@@ -45,7 +61,7 @@ def content_event(record: ev.Record) -> Event:
     event = record.event
     data = timeline_event(record).data
     if not isinstance(event, ev.NoteAdded | ev.PromptFixed | ev.WriteStarted):
-        data |= event.model_dump(mode="json", exclude={"reasoning", "setup"})
+        data = event.model_dump(mode="json", exclude={"reasoning", "setup"}) | data
     if isinstance(event, ev.ModelReplied):
         data["calls"] = [_call(call) for call in event.calls]
     elif isinstance(event, ev.CallAdded):
@@ -72,7 +88,7 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
                 queued[event.run] = record
             case ev.RunStarted():
                 add_goal(queued.pop(event.run))
-            case ev.UserReplied():
+            case ev.UserReplied() | ev.SteerDelivered():
                 add(record, "user", event.text)
             case ev.ModelReplied() if event.calls:
                 add(record, "assistant", event.text, tool_calls=[_call(call) for call in event.calls])

@@ -1,18 +1,21 @@
 """What an agent is made of, checked when it is made. `longrein.Agent` adds the ways to run one."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
-from longrein.core.settings import Limits, Sandbox
+from longrein.core.rules import Rule
+from longrein.core.settings import Limits, Price, Sandbox
 from longrein.core.text import clean, suggest
 from longrein.core.values import Setup
-from longrein.models import providers
+from longrein.engine.hooks import Hook
+from longrein.models import prices, providers
 from longrein.tools import builtin, control
 from longrein.tools.define import Tool
 
@@ -36,17 +39,28 @@ class Definition:
     """Take a plain answer for a question, so that only `finish` ends the run."""
     unattended: bool = False
     """Nobody will answer questions: the agent notes its assumptions instead."""
+    rules: Sequence[Rule] = ()
+    """Tried after the policy's rules of the same priority."""
+    hooks: Sequence[Hook] = ()
+    scope_gate: bool = False
+    """Ask before the first use of each resource that a tool declares."""
     base_url: str | None = None
     api_key: str | None = field(default=None, repr=False)
     max_output: int | None = None
+    context_window: int | None = None
+    price: Price | None = None
     origin: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Stored with each run, for a door that must find this agent again in another process."""
 
     def __post_init__(self) -> None:
+        self._take_tables()
         kinds = {"model": str, "name": str, "instructions": str, "limits": Limits, "sandbox": Sandbox}
         for name, kind in kinds.items():
             if not isinstance(getattr(self, name), kind):
                 raise ConfigError(f"An agent's {name} must be a {kind.__name__}, not {getattr(self, name)!r}.")
+        for name in "verify", "base_url", "api_key":
+            if not isinstance(getattr(self, name), str | None):
+                raise ConfigError(f"An agent's {name} must be a string.")
         providers.profile_of(self.model)
         if self.base_url:
             providers.check_url(self.base_url)
@@ -54,15 +68,31 @@ class Definition:
             raise ConfigError(
                 f'There is no mode "{self.mode}".{suggest(self.mode, MODES)} The modes are {", ".join(MODES)}.'
             )
-        if self.max_output is not None and not (isinstance(self.max_output, int) and self.max_output > 0):
-            raise ConfigError(f"max_output is {self.max_output!r}. Give a number of tokens, more than 0.")
+        for name in "max_output", "context_window":
+            if (tokens := getattr(self, name)) is not None and not (isinstance(tokens, int) and tokens > 0):
+                raise ConfigError(f"{name} is {tokens!r}. Give a number of tokens, more than 0.")
         if self.verify and self.workspace is None:
             raise ConfigError("verify is a command to run in the workspace, and this agent has none. Give it one.")
         self.toolbox(self.workspace is not None, self.require_finish)
 
+    def _take_tables(self) -> None:
+        """Settings may be given as the dicts that they are in the configuration file."""
+        for name, kind in ("limits", Limits), ("sandbox", Sandbox), ("price", Price):
+            if isinstance(value := getattr(self, name), dict):
+                object.__setattr__(self, name, kind(**value))
+        if not isinstance(self.price, Price | None):
+            raise ConfigError(f"An agent's price must be a Price, not {self.price!r}.")
+        for name, item in ("rules", Rule), ("hooks", Hook):
+            given = getattr(self, name)
+            listed = given if isinstance(given, list | tuple) else [given]
+            made = tuple(item(**one) if isinstance(one, dict) else one for one in listed)
+            if not all(isinstance(one, item) for one in made):
+                raise ConfigError(f"An agent's {name} must be a list of {item.__name__}, not {given!r}.")
+            object.__setattr__(self, name, made)
+
     @cached_property
     def _own_tools(self) -> list[Tool]:
-        if isinstance(self.tools, str) or callable(self.tools):
+        if isinstance(self.tools, str) or not isinstance(self.tools, Iterable):
             raise ConfigError("An agent's tools must be a list.")
         found = []
         for item in self.tools:
@@ -85,6 +115,11 @@ class Definition:
                 raise ConfigError(f'Two tools are named "{item.name}". Rename one with tool(function, name="...").')
         return box
 
+    def stands_for(self, setup: Setup) -> bool:
+        """Whether this agent, which has the right name, may drive a run. Most agents are named "default"."""
+        same = all(self.origin.get(key) == setup.origin.get(key) for key in ("import", "config"))
+        return same or not (setup.custom or "import" in self.origin or "import" in setup.origin)
+
     def setup(self) -> Setup:
         """What a new run keeps of this agent. Raises ConfigError if it could not start."""
         endpoint = providers.resolve(self.model, self.base_url, self.api_key)
@@ -93,13 +128,20 @@ class Definition:
             agent=self.name,
             model=self.model,
             base_url=endpoint.base_url,
+            own_key=bool(self.api_key),
+            priced=prices.price_of(replace(endpoint, price=self.price), time.time()) is not None,
+            price=self.price,
+            max_output=self.max_output,
+            context_window=self.context_window,
             mode=self.mode,
+            scope_gate=self.scope_gate,
+            stop_hooks=any(hook.on_stop for hook in self.hooks),
             workspace=str(root) if root else None,
             sandbox=anchored(self.sandbox, root) if root else None,
             verify=self.verify,
             require_finish=self.require_finish,
             unattended=self.unattended,
-            custom=bool(self.tools or self.instructions),
+            custom=bool(self.tools or self.instructions or self.rules or self.hooks),
             origin=dict(self.origin),
         )
 

@@ -1,6 +1,7 @@
 """Dispatch within one process: a task for each conversation that has work, and none for one that waits."""
 
 import asyncio
+import logging
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,13 +9,13 @@ from dataclasses import dataclass, field
 from longrein.core import events as ev
 from longrein.core.actions import Action, CallModel, CallTool, Rest
 from longrein.core.decide import next_action
-from longrein.core.errors import LongreinError, RefusedError
+from longrein.core.errors import LongreinError, RefusedError, StorageError
 from longrein.core.recovery import loose_ends
-from longrein.core.state import ENDED, RunState, State
+from longrein.core.state import ACTIVE, ENDED, RunState, State
 from longrein.engine import review
 from longrein.engine.loop import drive
 from longrein.engine.services import Services
-from longrein.engine.session import Session, busy, holding
+from longrein.engine.session import LOCKED_PATIENCE, Session, busy, holding
 
 RETRY_SECONDS = 0.25
 """How often a conversation that another process holds is looked at, in case that process has died."""
@@ -23,6 +24,8 @@ ORPHAN_SECONDS = 5.0
 LONGEST_TIMER = 60.0
 """Timers are set again after this, since the loop's clock stands still while a machine sleeps."""
 
+log = logging.getLogger("longrein.dispatch")
+
 
 @dataclass
 class _Lane:
@@ -30,11 +33,14 @@ class _Lane:
     state: State
     wanted: dict[str, tuple[int, asyncio.Future[State]]] = field(default_factory=dict)
     """By run: the state that its waiter has seen, and what it waits on."""
+    kept: set[str] = field(default_factory=set)
+    """Runs that nobody waits for now, and that go on after an approval, its time-out, or the run ahead."""
     watching: ExitStack = field(default_factory=ExitStack)
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
     again: bool = False
     orphaned: float | None = None
+    locked_since: float | None = None
 
 
 class Dispatcher:
@@ -67,14 +73,16 @@ class Dispatcher:
                 done = isinstance(action, CallTool) and CallModel in kinds and not action.call.engine
             if isinstance(action, CallModel | CallTool) and not done:
                 kinds.add(type(action))
-            return not done and (_is_tidying(state) or (_next_up(state) is run and not state.at_rest(run_id)))
+            return not done and (
+                _is_tidying(state) or (_next_up(state) is run and not state.at_rest(run_id, time.time()))
+            )
 
         async with holding(self._services, conversation) as session:
             if session is None:
                 raise busy(conversation)
             run = session.state.find(run_id)
             turns = run.turns if run else 0
-            await review.recover(session)
+            await _take_up(session)
             await drive(session, wanted)
             return session.state
 
@@ -101,9 +109,11 @@ class Dispatcher:
                 delay = await self._attempt(lane)
                 self._settle(lane, lane.state, driving=False)
         except Exception as error:
+            log.warning("The conversation %s is no longer driven: %s", lane.conversation, error)
+            self._services.live.fail(lane.conversation, error)
             self._end(lane, error)
         else:
-            if not lane.wanted:
+            if not (lane.wanted or lane.kept):
                 self._end(lane)
             elif delay is not None:
                 lane.timer = asyncio.get_running_loop().call_later(min(delay, LONGEST_TIMER), self._kick, lane)
@@ -112,7 +122,7 @@ class Dispatcher:
 
     async def _attempt(self, lane: _Lane) -> float | None:
         """Drive if there is work for us. Returns the seconds until the next attempt, if time alone calls for one."""
-        services = self._services
+        services, began = self._services, time.monotonic()
         lane.state = await services.journal.state(lane.conversation, lane.state)
         if self._has_work(lane):
             try:
@@ -124,6 +134,12 @@ class Dispatcher:
                 if error.code != "hold_lost":
                     raise
                 return RETRY_SECONDS
+            except StorageError as error:
+                lane.locked_since = lane.locked_since or began
+                if error.code != "locked" or time.monotonic() - lane.locked_since > LOCKED_PATIENCE:
+                    raise
+                return RETRY_SECONDS
+        lane.locked_since = None
         action, run = next_action(lane.state, time.time()), _next_up(lane.state)
         if isinstance(action, Rest):
             return None if action.until is None else action.until - time.time()
@@ -136,10 +152,8 @@ class Dispatcher:
         return RETRY_SECONDS
 
     async def _drive(self, lane: _Lane, session: Session) -> None:
-        await review.recover(session)
+        await _take_up(session)
         session.on_commit = lambda state: self._settle(lane, state, driving=True)
-        if session.state.run and session.state.run.status == "running":  # its last driver is gone
-            session.intend([ev.RunContinued()])
         await drive(session, lambda state, action: self._wants(lane, state))
 
     def _has_work(self, lane: _Lane) -> bool:
@@ -149,18 +163,24 @@ class Dispatcher:
         if _is_tidying(state):
             return True
         run = _next_up(state)
-        if run is None or all(state.at_rest(run_id) for run_id in lane.wanted):
+        ours, now = lane.kept.union(lane.wanted), time.time()
+        if run is None or all(state.at_rest(run_id, now) for run_id in ours):
             return False
         return (run.id in lane.wanted or not run.request.client_driven) and self._services.find_agent(run) is not None
 
     def _settle(self, lane: _Lane, state: State, *, driving: bool) -> None:
         lane.state = state
         for run_id, (seen, future) in list(lane.wanted.items()):
-            if state.seq >= seen and state.at_rest(run_id) and not (driving and state.current.id == run_id):
+            if (
+                state.seq >= seen
+                and state.at_rest(run_id, time.time())
+                and not (driving and state.current.id == run_id)
+            ):
                 future.set_result(state)
                 del lane.wanted[run_id]
-                if any(run.id == run_id for run in state.queue):  # it goes on once the run ahead does
-                    lane.wanted[run_id] = state.seq + 1, _future()
+                lane.kept.add(run_id)
+        going_on = ACTIVE | {"needs_approval"}
+        lane.kept = {run_id for run_id in lane.kept if (run := state.find(run_id)) and run.status in going_on}
 
     def _end(self, lane: _Lane, error: Exception | None = None) -> None:
         if self._lanes.get(lane.conversation) is lane:
@@ -171,6 +191,12 @@ class Dispatcher:
         for _, future in lane.wanted.values():
             future.set_exception(error or LongreinError("The run is no longer driven."))
         lane.wanted.clear()
+
+
+async def _take_up(session: Session) -> None:
+    await review.recover(session)
+    if session.state.run and session.state.run.status == "running":
+        session.record([ev.RunContinued()])  # the time since its last driver went is not working time
 
 
 def _future() -> asyncio.Future[State]:

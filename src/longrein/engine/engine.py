@@ -8,10 +8,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
 
 from longrein.core.errors import ConfigError, LongreinError
-from longrein.core.state import RunState
+from longrein.core.policy import Policy
+from longrein.core.state import RunState, State
 from longrein.engine import review
 from longrein.engine.definition import Definition
 from longrein.engine.dispatch import Dispatcher
+from longrein.engine.notifier import Notifier
 from longrein.engine.services import Services
 from longrein.engine.session import holding
 from longrein.journal.journal import Journal
@@ -25,12 +27,22 @@ class Engine:
     services: Services
     dispatcher: Dispatcher
 
-    def __init__(self, database: Path, agents: Iterable[Definition], deps: Callable[[], object] | None) -> None:
+    def __init__(
+        self,
+        database: Path,
+        agents: Iterable[Definition],
+        deps: Callable[[], object] | None,
+        policy: Policy | Callable[[], Policy],
+    ) -> None:
         self.database, self._deps = database, deps
+        self.policy_source = policy
+        self._last_policy = self.policy()
         self.agents: dict[str, Definition] = {}
         self.assigned: dict[str, Definition] = {}
         """By run, for runs that may go on and whose agent is not the one known by its name."""
         for agent in agents:
+            if not isinstance(agent, Definition):
+                raise ConfigError(f"A runtime's agents must be Agent objects, not {agent!r}.")
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise ConfigError(f'Two agents are named "{agent.name}". Give each its own name=.')
         self._users = 0
@@ -41,14 +53,25 @@ class Engine:
     def is_open(self) -> bool:
         return self._users > 0
 
-    def find_agent(self, run: RunState) -> Definition | None:
-        return self.assigned.get(run.id) or self.agents.get(run.request.setup.agent)
+    def policy(self) -> Policy:
+        policy = self.policy_source() if callable(self.policy_source) else self.policy_source
+        if not isinstance(policy, Policy):
+            raise ConfigError(f"A runtime's policy must be a Policy, or a function that gives one, not {policy!r}.")
+        self._last_policy = policy
+        return policy
 
-    def assign(self, run_id: str, agent: Definition) -> None:
-        if self.agents.setdefault(agent.name, agent) is agent:
-            self.assigned.pop(run_id, None)
-        else:
-            self.assigned[run_id] = agent
+    def wake(self, conversation: str, run_id: str, seen: State) -> asyncio.Future[State]:
+        self._notifier.wake()  # an earlier process may have left something undelivered
+        return self.dispatcher.wake(conversation, run_id, seen)
+
+    def find_agent(self, run: RunState) -> Definition | None:
+        named = self.agents.get(run.request.setup.agent)
+        return self.assigned.get(run.id) or (named if named and named.stands_for(run.request.setup) else None)
+
+    def assign(self, run: RunState, agent: Definition) -> None:
+        self.agents.setdefault(agent.name, agent)
+        if self.find_agent(run) is not agent:
+            self.assigned[run.id] = agent
 
     async def __aenter__(self) -> "Engine":
         async with self._changing:
@@ -69,8 +92,10 @@ class Engine:
     async def _open(self) -> None:
         async with AsyncExitStack() as stack:
             await self._stack.aclose()
-            self.services = Services(await asyncio.to_thread(Journal, self.database), self.find_agent)
+            self.services = Services(await asyncio.to_thread(Journal, self.database), self.find_agent, self.policy)
             stack.push_async_callback(self.services.close)
+            self._notifier = Notifier(self.services.journal.outbox, lambda: self._last_policy.notify)
+            stack.push_async_callback(self._notifier.close)
             deps = self._deps() if self._deps else None
             if inspect.isawaitable(deps):
                 deps = await deps

@@ -1,49 +1,48 @@
 """The one gate. Every tool call, the engine's own too, passes these steps in this order."""
 
 import json
+import secrets
+import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
+from longrein.core import approvals, limits, rules
 from longrein.core import events as ev
 from longrein.core.actions import result
+from longrein.core.approvals import Need
 from longrein.core.errors import ToolError
-from longrein.core.text import suggest
-from longrein.core.values import Call
-from longrein.engine.kit import Kit
-from longrein.engine.session import Session
-from longrein.tools.define import Tool
+from longrein.core.text import clean, parse_json, some, suggest
+from longrein.engine.hooks import guard
+from longrein.engine.passage import Passage
 
 Stop = Sequence[ev.Event]
 """What is written in place of starting the call."""
 
-UNCONFINED = (
-    "Commands cannot be confined on this machine ({reasons}), so this one was not run. "
-    "The user can allow unconfined commands with --sandbox none."
-)
-
-
-@dataclass
-class Passage:
-    """A call on its way through the gate. Each step may fill in more."""
-
-    session: Session
-    kit: Kit
-    call: Call
-    tool: Tool = field(init=False)
-    arguments: dict[str, Any] = field(init=False)
+STEERED = "This call was not run, because the user has just sent a message:\n{text}"
+RULED_OUT = "This call is denied by a rule. {message}"
+NO_WAY_ROUND = "Do not try to get the same effect another way; go on without it, or tell the user."
+UNCONFINED = "Commands cannot be confined on this machine ({reasons}). --sandbox none runs them without asking."
 
 
 async def gate(passage: Passage) -> Stop | None:
-    for step in _STEPS:
+    for step in _steer, *_JUDGING, _approved, _within_limits:
         if stop := await step(passage):
             return stop
     return None
 
 
+async def _steer(passage: Passage) -> Stop | None:
+    run, call = passage.session.state.current, passage.call
+    if not run.steers or call.engine or run.started:
+        return None
+    text = run.steers[0]
+    return [result(call, "skipped", STEERED.format(text=text)), ev.SteerDelivered(text=text, call=call.id)]
+
+
 async def _offered(passage: Passage) -> Stop | None:
-    call, kit = passage.call, passage.kit
-    offered = kit.tools if call.engine else kit.offered(passage.session.state)
+    call, kit, state = passage.call, passage.kit, passage.session.state
+    offered = kit.offered(state, passage.policy)
+    if call.engine and (call.name != "shell" or json.loads(call.arguments)["command"] == kit.setup.verify):
+        offered = kit.checks  # these are the operator's, whatever the owner's rights
     if call.name in offered:
         passage.tool = offered[call.name]
         return None
@@ -55,20 +54,150 @@ async def _valid(passage: Passage) -> Stop | None:
     call = passage.call
     if call.fault:
         return [result(call, "error", f"This call was not run. {call.fault}")]
+    return _validated(passage, json.loads(_settled_arguments(passage) or call.arguments))
+
+
+def _settled_arguments(passage: Passage) -> str | None:
+    """Once a call has been put to a person or has started, its arguments are final."""
+    state = passage.session.state
+    if (started := state.current.started) and started.call == passage.call.id:
+        return started.arguments or passage.call.arguments
+    return next((approval.request.arguments for approval in approvals.of_call(state, passage.call)), None)
+
+
+def _validated(passage: Passage, given: object) -> Stop | None:
     try:
-        passage.arguments = passage.tool.validate(json.loads(call.arguments))
+        assert isinstance(given, dict), "they must be an object"
+        passage.given, passage.arguments = given, passage.tool.validate(given)
     except ToolError as error:
-        return [result(call, "error", str(error))]
+        return [result(passage.call, "error", str(error))]
     except Exception as error:  # a validator of the user's own
-        return [result(call, "error", passage.kit.redact(f"Invalid arguments: {error!r}"))]
+        return [result(passage.call, "error", passage.kit.redact(f"Invalid arguments: {error!r}"))]
     return None
 
 
-async def _confined(passage: Passage) -> Stop | None:
-    workspace = passage.kit.workspace
-    if workspace and workspace.unconfined_unasked and passage.call.name == "shell":
-        return [result(passage.call, "refused", UNCONFINED.format(reasons="; ".join(workspace.passed_over)))]
+async def _hooks(passage: Passage) -> Stop | None:
+    if not passage.kit.before_hooks or passage.exempt or _settled_arguments(passage):
+        return None
+    for hook in passage.kit.before_hooks:
+        try:
+            rewritten = await guard(hook, passage.call.name, json.loads(passage.final), passage.context)
+            if rewritten is not None and not isinstance(rewritten, dict):
+                raise ToolError(f"Blocked, because a hook returned {rewritten!r} in place of arguments or None.")
+            if rewritten is not None and (stop := _validated(passage, parse_json(json.dumps(rewritten, default=str)))):
+                return stop
+        except (ToolError, ValueError, TypeError) as error:
+            return _denied(passage, "hook", str(error))
     return None
 
 
-_STEPS: tuple[Callable[[Passage], Awaitable[Stop | None]], ...] = (_offered, _valid, _confined)
+async def _rules(passage: Passage) -> Stop | None:
+    listed = (*passage.policy.rules, *passage.kit.agent.rules)
+    covering = (
+        rules.covering(listed, passage.call.name, passage.kit.setup.kind) if listed and not passage.exempt else ()
+    )
+    ruling = rules.judge(covering, passage.subject()) if covering else None
+    if ruling and ruling.action == "deny":
+        return _denied(passage, ruling.by, RULED_OUT.format(message=ruling.message or NO_WAY_ROUND))
+    if ruling and ruling.action == "ask":
+        passage.needs.append(Need(ruling.message or f"{ruling.by.capitalize()} asks for approval."))
+    passage.allowed = ruling is not None and ruling.action == "allow"
+    return None
+
+
+async def _needs(passage: Passage) -> Stop | None:
+    """An allow rule stands in for the owner's approval, and never for a role's, a resource's or the sandbox's."""
+    tool, kit, needs = passage.tool, passage.kit, passage.needs
+    if passage.exempt:
+        return None
+    try:
+        if tool.approval and (tool.approvers or not passage.allowed):
+            if tool.approval is True or await guard(tool.bind(tool.approval, passage.arguments)):
+                needs.append(Need(f"The tool {tool.name} asks for approval.", tool.approvers))
+        resources = []
+        if kit.setup.scope_gate and tool.resources:
+            declared = await guard(tool.bind(tool.resources, passage.arguments))
+            resources = [declared] if isinstance(declared, str) else [clean(str(one)) for one in declared or ()]
+        elif kit.setup.scope_gate and passage.key:
+            resources = [passage.key]
+    except (ToolError, TypeError) as error:
+        return _denied(passage, "guard", str(error))
+    if kit.workspace and kit.workspace.unconfined_unasked and tool.name == "shell":
+        needs.append(Need(UNCONFINED.format(reasons=some(kit.workspace.passed_over))))
+    if kit.workspace and passage.names_a_secret():
+        passage.opened = passage.key
+        needs.append(Need(f"{passage.key} is private. What the agent reads is sent to the model."))
+    if needs:  # one question for the call itself
+        needs[:] = [Need(" ".join(need.reason for need in needs), max(need.approvers or "" for need in needs) or None)]
+    needs += (Need(f"This is the first use of {one}.", resource=one) for one in dict.fromkeys(resources))
+    return None
+
+
+async def _approved(passage: Passage) -> Stop | None:
+    state, call, now = passage.session.state, passage.call, time.time()
+    if not (passage.needs or state.approvals):
+        return None
+    for approval in approvals.of_call(state, call):  # whether or not it is still needed
+        if approval.status == "denied":
+            return _denied(passage, "person", approvals.denial(approval))
+    waits: list[float] = []
+    for need in passage.needs:
+        found = approvals.standing(state, call, passage.final, need)
+        if found and found.status == "approved":
+            if found.request.call == call.id and found.decided > found.request.until and not state.current.started:
+                return [result(call, "pending", approvals.APPROVED_LATE)]
+            passage.approval = passage.approval if need.resource else found.request.approval
+        elif found and found.request.until <= now:
+            return [result(call, "pending", approvals.PENDING)]
+        else:
+            waits.append(found.request.until if found else now + passage.policy.approval_seconds)
+    if not waits:
+        return None
+    return [*await _requests(passage, now), ev.RunParked(status="needs_approval", until=min(waits))]
+
+
+async def _requests(first: Passage, now: float) -> list[ev.Event]:
+    """Ask about the turn's later calls at once too, so that a person can decide them in one visit.
+
+    Not where there are hooks: their final arguments are known only when their turn comes.
+    """
+    session, passages = first.session, [first]
+    for call in () if first.kit.before_hooks or first.call.engine else session.state.current.calls[1:]:
+        if call.name in ("ask_user", "finish"):
+            break
+        later = Passage(session, first.kit, first.policy, call)
+        for step in _JUDGING:
+            if await step(later):
+                break
+        else:
+            passages.append(later)
+    requests: dict[object, ev.Event] = {}
+    for passage in passages:
+        for need in passage.needs:
+            if approvals.standing(session.state, passage.call, passage.final, need) is None:
+                request = ev.ApprovalRequested(
+                    approval=f"apr_{secrets.token_hex(8)}",
+                    call=passage.call.id,
+                    tool=passage.call.name,
+                    arguments=passage.final,
+                    until=now + first.policy.approval_seconds,
+                    **need._asdict(),
+                )
+                requests.setdefault(need.resource or (passage.call.id,), request)
+    return list(requests.values())
+
+
+async def _within_limits(passage: Passage) -> Stop | None:
+    reached = limits.before_call(passage.session.state.current)
+    return [ev.LimitReached(error=reached)] if reached else None
+
+
+def _denied(passage: Passage, by: str, text: str) -> Stop:
+    call, run = passage.call, passage.session.state.current
+    earlier = " An earlier attempt at it was cut off, with an unknown outcome." if run.started else ""
+    text = passage.kit.redact(clean(text)) + earlier
+    return [ev.ToolFinished(call=call.id, tool=call.name, text=text, outcome="denied", by=by)]
+
+
+_JUDGING: tuple[Callable[[Passage], Awaitable[Stop | None]], ...] = (_offered, _valid, _hooks, _rules, _needs)
+"""The steps that only look at a call."""

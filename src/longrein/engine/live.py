@@ -22,6 +22,7 @@ class _Watcher:
     buffered: deque[Event] = field(default_factory=lambda: deque(maxlen=MOST_BUFFERED))
     woken: asyncio.Event = field(default_factory=asyncio.Event)
     grown: bool = True
+    error: Exception | None = None
 
     def on_growth(self) -> None:
         self.grown = True
@@ -39,6 +40,13 @@ class Live:
                 watcher.buffered.append(Event(seq, type, timestamp(time.time()), safe))
                 watcher.woken.set()
 
+    def fail(self, conversation: str | None, error: Exception) -> None:
+        """The driver of this conversation, or of all, has stopped, so its watchers must not wait for ever."""
+        for watched, watchers in self._watchers.items():
+            for watcher in watchers if conversation in (None, watched) else ():
+                watcher.error = error
+                watcher.woken.set()
+
     async def follow(
         self, journal: Journal, conversation: str, run: str, after: int
     ) -> AsyncGenerator[ev.Record | Event]:
@@ -50,6 +58,8 @@ class Live:
                 state = await journal.state(conversation)
                 cursor = min(after, state.seq)
                 while True:
+                    if watcher.error:
+                        raise watcher.error
                     watcher.woken.clear()
                     grown, watcher.grown = watcher.grown, False
                     records = await journal.records(conversation, cursor) if grown else []
@@ -61,7 +71,7 @@ class Live:
                             cursor = record.seq
                             if record.run == run and cursor > after:
                                 yield record
-                    if state.at_rest(run):
+                    if state.at_rest(run, time.time()):
                         return
                     await watcher.woken.wait()
         finally:

@@ -1,6 +1,6 @@
 """The system prompt. It is written at a conversation's first turn and then frozen."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
 from longrein.core.text import clean
@@ -54,17 +54,26 @@ ASK = (
 )
 UNATTENDED = "Nobody is there to answer questions. Decide for yourself, and state your assumptions in your answer."
 REQUIRE_FINISH = "Only finish ends your work. A reply without a tool call is put to the user as a question."
+LACKING = "This user may not have you {what}, so you have no tools for that. If the task needs it, say so."
+RIGHTS = {"write": "edit files", "shell": "run commands"}
 INSTRUCTIONS = "# Your instructions\n{instructions}"
 
 
 def system_prompt(
-    agent: Definition, setup: Setup, workspace: "Workspace | None", tools: Container[str], date: str
+    agent: Definition,
+    setup: Setup,
+    workspace: "Workspace | None",
+    tools: Container[str],
+    lacking: Sequence[str],
+    date: str,
 ) -> str:
     parts = [OPENING.format(date=date)]
     if workspace:
         network = "has the network" if workspace.reach.network else "has no network"
         sandbox = UNCONFINED if workspace.kind == "none" else CONFINED.format(network=network)
         parts.append(WORKSPACE.format(name=workspace.root.name, sandbox=sandbox))
+    if lacking:
+        parts.append(LACKING.format(what=" or ".join(RIGHTS.get(r, f'use the right "{r}"') for r in lacking)))
     if setup.verify:
         parts.append(VERIFY.format(command=setup.verify))
     if setup.unattended or "ask_user" in tools:

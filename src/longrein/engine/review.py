@@ -56,7 +56,10 @@ class Review:
     async def apply(self, hash: str, only: Sequence[str], commit: bool) -> Applied:
         changes, folder = self._changes, self._folder
         if changes.status == "applied" and hash in (changes.hash, digest(changes.applied[-1].entries)):
-            return Applied((), changes.applied[-1].token, partial=False)
+            last, made = changes.applied[-1], None
+            if commit and not await asyncio.to_thread(conflicts, folder, [entry.reversed() for entry in last.entries]):
+                made = await asyncio.to_thread(git.commit, folder.root, [e.key for e in last.entries], self._message())
+            return Applied((), last.token, partial=False, commit=made)
         if not changes.entries and changes.status != "applied":
             raise RefusedError("Nothing is staged: these changes were discarded or taken back.", code="wrong_state")
         if hash != changes.hash:
@@ -69,7 +72,7 @@ class Review:
         if errors := [f"{finding.key}: {finding.message}" for finding in findings if finding.error]:
             raise RefusedError(f"The change set is invalid. {some(errors)} Reply to have it fixed.", code="invalid")
         if commit:
-            await asyncio.to_thread(git.check_can_commit, folder.root)
+            await asyncio.to_thread(git.check_can_commit, folder.root, [entry.key for entry in entries])
         refusal = "Nothing was applied: {} changed in the folder after being staged. Refresh the diff to merge."
         token = await self._write(entries, refusal, undo=False)
         keys = tuple(entry.key for entry in entries)
@@ -117,6 +120,9 @@ class Review:
     async def _write(self, entries: Sequence[Entry], refusal: str, *, undo: bool) -> str:
         folder, session = self._folder, self.session
         async with _locked(session, folder):
+            if blocked := await asyncio.to_thread(folder.obstacles, entries):
+                ways = some(f"{obstacle} is in the way of {key}" for key, obstacle in blocked.items())
+                raise RefusedError(f"Nothing was changed: {ways}. Move or remove that first.", code="conflict")
             if changed := await asyncio.to_thread(conflicts, folder, entries):
                 raise RefusedError(refusal.format(some(changed)), code="conflict")
             write = ev.WriteStarted(

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from longrein import places
-from longrein.core.errors import ConfigError
+from longrein.core.errors import ConfigError, RefusedError
+from longrein.core.policy import Policy
 from longrein.core.settings import Sandbox
 from longrein.core.state import RunState
 from longrein.engine.definition import Definition, existing_folder
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 class Services:
     journal: Journal
     find_agent: Callable[[RunState], Definition | None]
+    policy: Callable[[], Policy]
     deps: object = None
     live: Live = field(default_factory=Live)
     _client: "Client | None" = None
@@ -37,6 +39,7 @@ class Services:
         return self._client
 
     async def close(self) -> None:
+        self.live.fail(None, RefusedError("The runtime was closed before the run ended. Resume it.", code="closed"))
         if self._client:
             await self._client.close()
         await self.journal.close()
@@ -45,7 +48,8 @@ class Services:
         if agent := self.find_agent(run):
             return agent
         raise ConfigError(
-            f'The run {run.id} needs the agent "{run.request.setup.agent}". Pass it in Runtime(agents=[...]).',
+            f'The run {run.id} needs the agent "{run.request.setup.agent}". '
+            "Resume it where that agent is known, or cancel it.",
             code="no_agent",
         )
 

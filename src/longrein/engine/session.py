@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from longrein.core import events as ev
+from longrein.core import limits
 from longrein.core.blobs import Blobs
 from longrein.core.errors import LongreinError, RefusedError, StorageError
 from longrein.core.fold import extend, fold
@@ -16,9 +17,10 @@ from longrein.core.state import ACTIVE, State
 from longrein.engine.kit import Kit
 from longrein.engine.services import Services
 from longrein.journal.journal import Hold, Timed
+from longrein.journal.ledger import Caps
 
 LOCKED_PATIENCE = 25.0
-"""Seconds for which results wait for a locked database before the driver gives up."""
+"""Seconds for which a commit waits for a locked database before the driver gives up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Session:
         self.history = History()
         self.blobs = Blobs(services.journal.blob)
         self.on_commit: Callable[[State], None] | None = None
+        self.caps: Caps = {}
+        """What a reservation must fit, beyond the run's own limits."""
         self._hold = hold
         self._results: list[Timed] = []
         self._intent: list[Timed] = []
@@ -46,10 +50,16 @@ class Session:
         for record in records:
             self.history.add(record.event)
 
+    @property
+    def has_results(self) -> bool:
+        return bool(self._results)
+
     async def kit(self) -> Kit:
         run = self.state.current
         if self._kit is None or self._kit.run_id != run.id:
             self._kit = await self.services.kit(self.conversation, run)
+        if self._kit.endpoint.base_url != run.request.setup.base_url:
+            self.intend([ev.AddressChanged(base_url=self._kit.endpoint.base_url)])
         if self._kit.workspace and self._kit.workspace.chosen != run.sandbox:
             self.intend([self._kit.workspace.chosen])
         return self._kit
@@ -78,11 +88,11 @@ class Session:
             try:
                 self._news = False
                 appended = await self.services.journal.progress(
-                    self._hold, self.committed, results, intent, blobs, release=release
+                    self._hold, self.committed, results, intent, blobs, caps=self.caps, release=release
                 )
                 break
             except StorageError as error:
-                if error.code != "locked" or not results or time.monotonic() > deadline:
+                if error.code != "locked" or time.monotonic() > deadline:
                     raise
         self.committed = self.state = appended.state
         for record in appended.records:
@@ -92,10 +102,12 @@ class Session:
         return not appended.overtaken
 
     async def perform(self, step: Step) -> Sequence[ev.Event]:
-        """The effect's results. If a command stops it there are none, and the core treats it as after a crash."""
+        """The effect's results. There are none if a command or the time limit stops it, as after a crash."""
         assert step.effect
         task = asyncio.create_task(step.effect())
         task.add_done_callback(lambda _: self._woken.set())
+        end = limits.deadline(self.state.current)
+        alarm = None if end is None else asyncio.get_running_loop().call_later(end - time.time() + 0.01, task.cancel)
         try:
             while not task.done():
                 self._woken.clear()
@@ -104,6 +116,8 @@ class Session:
                 elif await self._must_stop(step):
                     break
         finally:
+            if alarm:
+                alarm.cancel()
             if not task.done():
                 task.cancel()
                 await asyncio.wait([task])

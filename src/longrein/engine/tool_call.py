@@ -1,12 +1,8 @@
 """One tool call: through the gate, then run, and its result made fit for the journal and the model."""
 
 import asyncio
-import contextvars
-import inspect
 import logging
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 
 from pydantic_core import to_json
@@ -15,9 +11,10 @@ from longrein.core import events as ev
 from longrein.core.actions import CallTool
 from longrein.core.errors import StorageError, ToolError
 from longrein.core.text import clean
-from longrein.engine.gate import Passage, gate
+from longrein.engine.gate import gate
+from longrein.engine.hooks import guard, invoke
+from longrein.engine.passage import Passage
 from longrein.engine.session import Session, Step
-from longrein.tools.define import Context
 from longrein.tools.host import LONGEST_RESULT, Host, Result
 
 HEAD, TAIL = 9000, 6000
@@ -25,22 +22,30 @@ LONGEST_KEPT = 16 * 2**20
 CLIPPED = (
     '\n[… {left_out:,} characters are left out here. To read them, call read_result(id="{id}", offset={head}). …]\n'
 )
+WITHHELD = "The call ran, but its result is withheld. {message}"
 TIMED_OUT = "The call timed out after {seconds:g} seconds. Its outcome is unknown: it may still take effect."
 
 log = logging.getLogger("longrein")
 
 
 async def prepare_tool_call(session: Session, action: CallTool) -> Step:
-    passage = Passage(session, await session.kit(), action.call)
+    kit, call = await session.kit(), action.call
+    if session.has_results and kit.has_guards:  # the user's code may be slow, or may crash the process
+        await session.commit()
+        return Step(())
+    passage = Passage(session, kit, session.services.policy(), call)
     if stop := await gate(passage):
         return Step(stop)
-    started = ev.ToolStarted(call=action.call.id, tool=action.call.name, idempotent=passage.tool.idempotent)
+    rewritten = passage.final if kit.before_hooks and passage.final != call.arguments else None
+    started = ev.ToolStarted(
+        call=call.id, tool=call.name, idempotent=passage.tool.idempotent, approval=passage.approval, arguments=rewritten
+    )
     return Step([started], partial(_perform, passage))
 
 
 async def _perform(passage: Passage) -> list[ev.Event]:
     session, call = passage.session, passage.call
-    result = await _outcome(passage)
+    result = await _after_hooks(passage, await _outcome(passage))
     if result.text is None:
         return list(result.events)
     text, whole = passage.kit.redact(clean(result.text)), None
@@ -84,12 +89,21 @@ def _as_json(value: object) -> str:
         return repr(value)
 
 
+async def _after_hooks(passage: Passage, result: Result) -> Result:
+    for hook in passage.kit.agent.hooks:
+        if hook.after_tool and result.text is not None and not passage.exempt:
+            try:
+                text = await guard(hook.after_tool, passage.call.name, passage.given, result.text, passage.context)
+            except ToolError as error:
+                return replace(result, text=WITHHELD.format(message=error))
+            result = result if text is None else replace(result, text=text if isinstance(text, str) else _as_json(text))
+    return result
+
+
 async def _invoke(passage: Passage) -> object:
     tool = passage.tool
-    given = {name: _host(passage) if kind is Host else _context(passage) for name, kind in tool.injected.items()}
-    bound = partial(tool.function, **passage.arguments, **given)
-    value = bound() if inspect.iscoroutinefunction(tool.function) else await _in_own_thread(bound)
-    return await value if inspect.isawaitable(value) else value
+    given = {name: _host(passage) if kind is Host else passage.context for name, kind in tool.injected.items()}
+    return await invoke(tool.function, **passage.arguments, **given)
 
 
 def _host(passage: Passage) -> Host:
@@ -98,28 +112,4 @@ def _host(passage: Passage) -> Host:
     def show(text: str) -> None:
         session.publish("tool_output", call=call.id, text=redact(text))
 
-    return Host(session.state, call, session.blobs, passage.kit.workspace, show)
-
-
-def _context(passage: Passage) -> Context[object]:
-    session = passage.session
-    run = session.state.current
-    key = f"{run.id}:{passage.call.id}"
-    return Context(run.id, session.conversation, run.request.owner, run.request.context, session.services.deps, key)
-
-
-async def _in_own_thread(work: Callable[[], object]) -> object:
-    """Not a pool's: a tool that blocks must neither starve other runs nor keep the process from ending."""
-    future: Future[object] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(RuntimeError(repr(error)) if isinstance(error, StopIteration) else error)
-            except BaseException as error:
-                future.set_exception(RuntimeError(repr(error)))
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="longrein-tool", daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return Host(session.state, call, session.blobs, passage.kit.workspace, show, passage.opened)

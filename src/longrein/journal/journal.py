@@ -6,14 +6,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from longrein.core import events as ev
+from longrein.core.budget import Purse
 from longrein.core.errors import NotFoundError, RefusedError, StorageError
 from longrein.core.fold import extend, fold
 from longrein.core.state import State
-from longrein.journal import tables
+from longrein.journal import ledger, tables
+from longrein.journal.outbox import Outbox
 from longrein.journal.presence import Presence
 from longrein.journal.sqlite import Database, damaged
 from longrein.journal.watch import Watch
@@ -35,7 +38,7 @@ class Appended(NamedTuple):
     records: list[ev.Record]
     """All that the writer had not seen, its own events last."""
     overtaken: bool = False
-    """A command came in first, so the conditional events were dropped."""
+    """Something came in first, so the conditional events were dropped."""
 
 
 class Journal:
@@ -47,6 +50,7 @@ class Journal:
         self._presence = Presence(self.state_folder / "holders")
         self._holds: dict[str, Hold] = {}
         self.watch = Watch(self._db)
+        self.outbox = Outbox(self._db)
 
     async def close(self) -> None:
         await self.watch.close()
@@ -82,6 +86,7 @@ class Journal:
             now = time.time()
             after, new = extend(before, [(now, e) for e in decide(before, self._is_held(conversation, head), now)])
             tables.insert(db, head.key, conversation, new, before, after)
+            self.outbox.add(db, conversation, new, after, {})
             return after
 
         state = await self._db.write(work)
@@ -122,22 +127,28 @@ class Journal:
         conditional: Sequence[Timed] = (),
         blobs: Mapping[str, bytes] | None = None,
         *,
+        caps: ledger.Caps,
         release: bool = False,
     ) -> Appended:
-        """Append results; and, unless a command came in first, the conditional events and the release."""
+        """Append results; and the conditional events and the release, unless something came in first.
+
+        That is a command, or another run's reservation which leaves no room under `caps` for ours.
+        """
         conversation = hold.conversation
 
         def work(db: sqlite3.Connection) -> Appended:
             head = _fenced(db, hold)
             unseen = tables.records(db, conversation, seen.seq) if head.seq != seen.seq else []
             before = fold(seen, unseen)
-            after, new = extend(before, results if unseen else [*results, *conditional])
+            overtaken = bool(unseen) or not ledger.fits(db, caps, conditional)
+            after, new = extend(before, results if overtaken else [*results, *conditional])
             if blobs:
                 db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
             tables.insert(db, head.key, conversation, new, before, after)
-            if release and not unseen:
+            self.outbox.add(db, conversation, new, after, caps)
+            if release and not overtaken:
                 db.execute("UPDATE conversations SET holder = NULL WHERE key = ?", (head.key,))
-            return Appended(after, unseen + new, bool(unseen))
+            return Appended(after, unseen + new, overtaken)
 
         appended = await self._db.write(work)
         if release and not appended.overtaken:
@@ -193,6 +204,31 @@ class Journal:
         where = " AND ".join(f"{column} = ?" for column in filters) or "true"
         sql = f"SELECT id, conversation FROM runs WHERE {where} ORDER BY key DESC LIMIT ?"
         return await self._db.read(lambda db: db.execute(sql, (*filters.values(), limit)).fetchall())
+
+    async def purses(self, caps: ledger.Caps) -> list[Purse]:
+        def is_live(db: sqlite3.Connection, conversation: str) -> bool:
+            head = tables.head(db, conversation)
+            return head is not None and self._is_held(conversation, head)
+
+        return await self._db.read(lambda db: ledger.purses(db, caps, partial(is_live, db)))
+
+    async def ledger_entries(self, run: str) -> list[ledger.LedgerEntry]:
+        return await self._db.read(lambda db: ledger.entries(db, run))
+
+    async def spending(self, by: ledger.Grouping | None, since: float, owner: str | None) -> list[ledger.Spending]:
+        return await self._db.read(lambda db: ledger.spending(db, by, since, owner))
+
+    async def audit(self, run: str | None, after: int | None, limit: int) -> list[ev.Record]:
+        return await self._db.read(lambda db: tables.audited(db, run, after, limit))
+
+    async def approvals(self, id: str | None, owner: str | None) -> list[tuple[str, str]]:
+        """Approval and conversation ids: of that one approval, or else of all that are open, oldest first."""
+        which = "a.status = 'open'" if id is None else "a.id = :id"
+        sql = (
+            "SELECT a.id, r.conversation FROM approvals a JOIN runs r ON r.id = a.run "
+            f"WHERE {which} AND (:owner IS NULL OR r.owner = :owner) ORDER BY a.key"
+        )
+        return await self._db.read(lambda db: db.execute(sql, {"id": id, "owner": owner}).fetchall())
 
     async def writing(self) -> list[str]:
         """The conversations with an apply or an undo that has begun and not ended."""

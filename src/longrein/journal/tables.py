@@ -7,6 +7,8 @@ from typing import NamedTuple
 from longrein.core import events as ev
 from longrein.core.errors import RefusedError
 from longrein.core.state import State
+from longrein.core.views import AUDITED
+from longrein.journal import ledger
 
 _WRITES = (ev.WriteStarted, ev.WriteAbandoned, ev.ChangesApplied, ev.ChangesUndone)
 
@@ -34,12 +36,28 @@ def records(db: sqlite3.Connection, conversation: str, after: int) -> list[ev.Re
         "WHERE conversation = (SELECT key FROM conversations WHERE id = ?) AND seq > ? ORDER BY seq",
         (conversation, after),
     ).fetchall()
+    return _decoded(rows)
+
+
+def audited(db: sqlite3.Connection, run: str | None, after: int | None, limit: int) -> list[ev.Record]:
+    """With each event's position in the whole journal as its `seq`. Without a cursor, the latest."""
+    of_run = (
+        "AND run = :run AND conversation = "
+        "(SELECT c.key FROM runs r JOIN conversations c ON c.id = r.conversation WHERE r.id = :run)"
+    )
+    rows = db.execute(
+        f"SELECT position, time, run, type, data FROM events WHERE position > :after AND type IN {AUDITED} "
+        f"{of_run if run else ''} ORDER BY position {'DESC' if after is None else 'ASC'} LIMIT :limit",
+        {"run": run, "after": after or 0, "limit": limit},
+    ).fetchall()
+    return _decoded(sorted(rows))
+
+
+def _decoded(rows: Sequence[tuple[int, float, str, str, str]]) -> list[ev.Record]:
     try:
-        return [
-            ev.Record(seq, time, run, ev.EVENTS[type].model_validate_json(data)) for seq, time, run, type, data in rows
-        ]
+        return [ev.Record(seq, at, run, ev.EVENTS[type].model_validate_json(data)) for seq, at, run, type, data in rows]
     except (KeyError, ValueError):
-        error = sqlite3.DatabaseError(f"an event of the conversation {conversation} cannot be read")
+        error = sqlite3.DatabaseError("a stored event cannot be read")
         error.sqlite_errorname = "SQLITE_CORRUPT"
         raise error from None
 
@@ -54,9 +72,20 @@ def insert(
     for record in new:
         if isinstance(record.event, ev.RunQueued):
             _add_run(db, conversation, record.event)
+        elif isinstance(record.event, ev.ModelCalled | ev.ModelReplied | ev.ModelFailed):
+            run = after.find(record.run)
+            assert run
+            ledger.book(db, record, run.request.owner)
         elif isinstance(record.event, _WRITES):
             writing = any(changes.writing for changes in after.changesets.values())
             db.execute("UPDATE conversations SET writing = ? WHERE key = ?", (writing, key))
+    if after.approvals is not before.approvals:
+        changed = ((id, a) for id, a in after.approvals.items() if a is not before.approvals.get(id))
+        db.executemany(
+            "INSERT INTO approvals (id, run, status) VALUES (?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET status = excluded.status",
+            [(id, approval.run, approval.status) for id, approval in changed],
+        )
     for run_id in {record.run for record in new}:
         was, now = before.find(run_id), after.find(run_id)
         if now and now.status != (was.status if was else "queued"):
@@ -66,8 +95,8 @@ def insert(
 def _add_run(db: sqlite3.Connection, conversation: str, event: ev.RunQueued) -> None:
     try:
         db.execute(
-            "INSERT INTO runs (id, conversation, owner, workspace, status) VALUES (?, ?, ?, ?, 'queued')",
-            (event.run, conversation, event.owner, event.setup.workspace),
+            "INSERT INTO runs (id, conversation, owner, agent, workspace, status) VALUES (?, ?, ?, ?, ?, 'queued')",
+            (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace),
         )
     except sqlite3.IntegrityError:
         raise RefusedError(

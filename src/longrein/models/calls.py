@@ -25,7 +25,8 @@ def finish_calls(drafts: list[DraftCall], *, cut: bool) -> tuple[Call, ...]:
     calls: dict[object, Call] = {}
     for draft in drafts:
         text = clean("".join(draft.pieces)).strip()
-        if not (text or draft.name):
+        repeat = any((call.provider_id or "", call.name) == (draft.provider_id, draft.name) for call in calls.values())
+        if not text and (not draft.name or (repeat and draft.provider_id and not cut)):  # a call's head, sent again
             continue
         arguments, fault = _arguments(text, cut=cut and draft is drafts[-1])
         call = Call(

@@ -29,15 +29,18 @@ class Encoder:
             head["tools"] = [{"type": "function", "function": spec} for spec in specs]
         head["messages"] = [{"role": "system", "content": system}]
         self._body = bytearray(to_json(head)[:-2])
+        self.prefix_size, self._has_tools = len(self._body), bool(tools)
         self._encoded = 0
         self._last: tuple[Message, int] | None = None
 
-    def request(self, messages: Sequence[Message], max_output: int | None) -> bytes:
+    def request(self, messages: Sequence[Message], max_output: int | None, *, no_calls: bool = False) -> bytes:
         for message in messages[self._encoded :]:
             self._append(message)
         self._encoded = len(messages)
         cap = b"max_completion_tokens" if self._endpoint.base_url == OPENAI else b"max_tokens"
-        return b"".join((self._body, b'],"%s":%d}' % (cap, max_output) if max_output else b"]}"))
+        options = b',"%s":%d' % (cap, max_output) if max_output else b""
+        options += b',"tool_choice":"none"' if no_calls and self._has_tools else b""
+        return b"".join((self._body, b"]", options, b"}"))
 
     def _append(self, message: Message) -> None:
         if self._last and message.role == self._last[0].role == "user":  # many templates need the roles to alternate
@@ -72,6 +75,11 @@ class Decoder:
         self._by_index: dict[int, DraftCall] = {}
         self._finish: str | None = None
         self._tokens: Tokens | None = None
+
+    @property
+    def final_tokens(self) -> Tokens | None:
+        """A count from before the end may be a running one."""
+        return self._tokens if self._finish else None
 
     def feed(self, data: bytes) -> None:
         if data == b"[DONE]":
@@ -136,7 +144,7 @@ class Decoder:
 def _opens_another(call: DraftCall, provider_id: str, name: str, piece: str) -> bool:
     if provider_id and call.provider_id and provider_id != call.provider_id:
         return True
-    if not (name and call.name and call.pieces and (piece or name != call.name)):
+    if not (name and call.name and call.pieces):
         return False
     try:  # a name after complete arguments is the next call; before that it is a repeat
         json.loads("".join(call.pieces), strict=False)
@@ -156,5 +164,8 @@ def _tokens(usage: dict[str, Any]) -> Tokens | None:
         return int(value) if isinstance(value, int | float) and 0 < value < 10**10 else 0
 
     used, made = number(usage.get("prompt_tokens")), number(usage.get("completion_tokens"))
-    cached = number((usage.get("prompt_tokens_details") or {}).get("cached_tokens"))
-    return Tokens(input=used, cached=min(cached, used), output=made) if used or made else None
+    details = usage.get("prompt_tokens_details") or {}
+    cached = min(used, number(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")))
+    written = min(used - cached, number(details.get("cache_write_tokens")))
+    made = max(made, number(usage.get("total_tokens")) - used) if used else made  # some leave reasoning out of it
+    return Tokens(input=used, cached=cached, written=written, output=made) if used or made else None

@@ -34,6 +34,14 @@ class Client:
 
     async def call(self, endpoint: Endpoint, body: bytes, on_text: Callable[[str], None]) -> ev.ModelReplied:
         """Raises ModelError for every way in which the call can fail."""
+        decoder = chat.Decoder(on_text)
+        try:
+            return await self._post(endpoint, body, decoder)
+        except ModelError as error:
+            error.tokens = decoder.final_tokens
+            raise
+
+    async def _post(self, endpoint: Endpoint, body: bytes, decoder: chat.Decoder) -> ev.ModelReplied:
         headers = {"Content-Type": "application/json", "User-Agent": "longrein"}
         if endpoint.key:
             headers["Authorization"] = f"Bearer {endpoint.key}"
@@ -45,9 +53,10 @@ class Client:
             ) as response:
                 if response.status != 200 or response.content_type == "text/html":
                     raise from_response(response.status, response.headers, await _read(response, LARGEST_ERROR))
-                return await _reply(response, chat.Decoder(on_text))
+                return await _reply(response, decoder)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-            raise ModelError("network", f"no connection ({getattr(error, 'strerror', None) or error})") from None
+            reason = getattr(error, "strerror", None) or error
+            raise ModelError("network", f"no connection ({reason})", released=True) from None
         except TimeoutError:
             raise ModelError("stream", "the reply took too long") from None
         except (aiohttp.ClientError, OSError) as error:

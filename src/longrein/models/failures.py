@@ -11,11 +11,14 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from longrein.core.text import clean, shorten
+from longrein.core.values import Tokens
 from longrein.models.providers import Endpoint
 
 ATTEMPTS = 4
 LONGEST_WAIT = 7 * 86400.0
 _RETRIED = frozenset({"network", "stream", "overloaded", "rate_limit"})
+_GAVE_UP_WAITING = (504, 524)
+"""A gateway's time-out: the model behind it may well have done the work."""
 _BILLING = re.compile(r"insufficient_quota|credit_balance|spend_limit|usage_limit")
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|exceed context limit"
@@ -34,9 +37,12 @@ _ADVICE = {
 
 
 class ModelError(Exception):
-    def __init__(self, kind: str, detail: str, wait: float | None = None) -> None:
+    def __init__(self, kind: str, detail: str, wait: float | None = None, *, released: bool = False) -> None:
         super().__init__(detail)
         self.kind, self.detail, self.wait = kind, detail, wait
+        self.released = released
+        """The call was refused or never sent, so it cannot have been billed."""
+        self.tokens: Tokens | None = None
 
     def retry_delay(self, attempt: int) -> float | None:
         """Seconds until the attempt after this one, counted from 1; `None` to give up."""
@@ -59,7 +65,8 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
         said = _message(json.loads(text))
     except (ValueError, RecursionError):
         said = "an HTML page" if text.lstrip().startswith("<") else text
-    return ModelError(_kind(status, text), f"HTTP {status}: {said or 'no message'}", _retry_after(headers))
+    detail = f"HTTP {status}: {said or 'no message'}"
+    return ModelError(_kind(status, text), detail, _retry_after(headers), released=status not in _GAVE_UP_WAITING)
 
 
 def from_event(error: Any) -> ModelError:
@@ -69,7 +76,7 @@ def from_event(error: Any) -> ModelError:
 
 
 def _kind(status: int, text: str) -> str:
-    if _OVERFLOW.search(text):
+    if status != 429 and _OVERFLOW.search(text):
         return "overflow"
     if status == 402 or _BILLING.search(text):
         return "billing"

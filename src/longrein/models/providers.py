@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from longrein.core.errors import ConfigError
+from longrein.core.settings import Price
 from longrein.core.text import suggest
 
 OPENAI = "https://api.openai.com/v1"
@@ -22,10 +23,14 @@ class Profile:
     url_variable: str
     key_variable: str
     example: str
+    catalogue: str | None = None
+    """The provider's id in genai-prices. Without one, its address decides."""
+    max_output: int = 16_384
+    """The output cap that is sent when a limit needs one and the user has set none."""
 
 
 PROFILES: Mapping[str, Profile] = {
-    "openai": Profile(OPENAI, "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-5"),
+    "openai": Profile(OPENAI, "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-5", "openai"),
     "openai-chat": Profile(OPENAI, "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-5"),
 }
 
@@ -38,6 +43,8 @@ class Endpoint:
     base_url: str
     key: str | None = field(repr=False)
     max_output: int | None = None
+    context_window: int | None = None
+    price: Price | None = None
 
     @property
     def name(self) -> str:
@@ -64,13 +71,13 @@ def profile_of(model: str) -> Profile:
     return PROFILES[provider]
 
 
-def resolve(model: str, base_url: str | None, key: str | None, max_output: int | None = None) -> Endpoint:
+def resolve(model: str, base_url: str | None, key: str | None) -> Endpoint:
     profile = profile_of(model)
     url = check_url(base_url or os.environ.get(profile.url_variable) or profile.base_url)
     key = (key or os.environ.get(profile.key_variable, "")).strip()
     if not (key.isascii() and key.isprintable()):
         raise ConfigError(f"The key for {model} holds characters that no key has. Set {profile.key_variable} again.")
-    endpoint = Endpoint(model, profile, url, key or None, max_output)
+    endpoint = Endpoint(model, profile, url, key or None)
     if not key and not endpoint.is_local:
         raise ConfigError(f'The model "{model}" at {url} needs a key. Set {profile.key_variable}.', code="no_key")
     return endpoint

@@ -11,6 +11,7 @@ from longrein.core.errors import ToolError
 from longrein.core.text import clean
 from longrein.core.values import Entry, Version
 from longrein.sandbox.form import Form, Survey
+from longrein.sandbox.relocate import Relocation
 
 MOST_FILES = 20_000
 MOST_BYTES = 256 * 2**20
@@ -69,6 +70,8 @@ def collect(form: Form, view: View, real: Survey, began: int) -> Collected:
 def _reason_to_leave(key: str, info: os.stat_result | None, view: View, real: Survey, ignored: Ignore) -> str | None:
     if key in real.masks or view.private.is_own(key):
         return "private"
+    if info and not info.st_size and key.rpartition("/")[2] in (mask.rpartition("/")[2] for mask in real.masks):
+        return "an empty stand-in for a private file"
     if key.endswith("/") or ignored(key):
         return IGNORED
     if clean(key) != key:
@@ -82,7 +85,10 @@ def _entry(key: str, info: os.stat_result | None, form: Form, view: View, real: 
         if stat.S_ISREG(info.st_mode) and not info.st_mode & 0o400:
             (form.scratch / key).chmod(info.st_mode | 0o400)
         mode = disk.mode_of(info) & ~(stat.S_ISUID | stat.S_ISGID)  # a review would not show these
-        new = Version(hash=view.blobs.put(disk.content(form.scratch / key, info)), mode=mode)
+        data = disk.content(form.scratch / key, info)
+        if stat.S_ISLNK(mode):  # in a copy, a link by absolute path names the copy
+            data = Relocation(form.scratch, view.root).move(data)
+        new = Version(hash=view.blobs.put(data), mode=mode)
     entry = view.entry(key, new)
     if key in view.entries or entry.base == new:
         return entry

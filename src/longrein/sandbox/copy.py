@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,7 +37,7 @@ class Copy:
         self._ready: str | None = None
         """The folder of the copy that was last seen to be a real one. Checking that for each file is slow."""
 
-    def prepare(self, view: View, real: Survey, keep: Container[str]) -> None:
+    def prepare(self, view: View, real: Survey, keep: Callable[[str], bool]) -> None:
         self._load()
         self._ready = None
         wanted = {key: str(stamp) for key, stamp in real.stamps.items() if key not in view.entries and key != ".git"}
@@ -46,12 +46,19 @@ class Copy:
             wanted = {key: source for key, source in wanted.items() if view.emptied.isdisjoint(disk.parents(key))}
         wanted |= {key: _source(entry.new) for key, entry in view.entries.items() if entry.new}
         present, manifest = self._scan(view.ignored), self._manifest
+        whole = {key for key, (source, _) in manifest.items() if source == _FOLDER}
         for key in present.keys() - wanted.keys() - {".git"}:
-            left_behind = key not in manifest and view.ignored(key, folder=present[key] == _FOLDER)
-            if not (left_behind or key in keep):
+            ignored = view.ignored(key, folder=present[key] == _FOLDER)
+            made = key not in manifest and key not in view.entries
+            if not (made and (ignored or keep(key) or not whole.isdisjoint(disk.parents(key)))):
                 disk.remove(self.scratch / key)
                 self._prune(key, view)
+            if not (made and ignored):
                 del present[key]
+        for key in wanted.keys() & present.keys() - manifest.keys():  # a folder that was one key has fallen apart
+            if wanted[key] != _MASK and not whole.isdisjoint(disk.parents(key)):
+                if view.ignored(key, folder=wanted[key] == _FOLDER):
+                    manifest[key] = [wanted[key], present[key]]
         for key in manifest.keys() - wanted.keys():
             del manifest[key]
         for key in real.folders:
@@ -91,12 +98,18 @@ class Copy:
         source, goal, folder = f"{self._root}/{key}", f"{self.scratch}/{key}", key.rpartition("/")[0]
         if not disk.is_content(info := os.lstat(source)):
             return False
-        if folder != self._ready or os.path.lexists(goal):
+        before = disk.look(self.scratch, key) if os.path.lexists(goal) else None
+        if folder != self._ready or before:
             disk.make_room(self.scratch, key)
             self._ready = folder
-        shutil.copyfile(source, goal, follow_symlinks=False)
-        if not stat.S_ISLNK(info.st_mode):
-            os.chmod(goal, stat.S_IMODE(info.st_mode))
+        if stat.S_ISLNK(info.st_mode):
+            os.symlink(self._relocation.move(os.fsencode(os.readlink(source))), goal)
+            return True
+        shutil.copyfile(source, goal)
+        os.chmod(goal, stat.S_IMODE(info.st_mode))
+        if before:  # build tools must see it as new, even where it is the older version again
+            disk.outdate(Path(goal), before)
+        else:
             os.utime(goal, ns=(info.st_atime_ns, info.st_mtime_ns))
         return True
 
@@ -125,7 +138,9 @@ class Copy:
     def _git(self, view: View) -> None:
         if view.repository.folders and disk.look(self._root, ".git"):
             _, own, common = view.repository.folders
-            private_git(common, self._folder / "git", self.scratch)
+            disk.remove(self._folder / "git")
+            private_git(common, self._folder / "git")
+            disk.make_room(self.scratch, ".git").symlink_to(self._folder / "git")  # submodules lead through it
             for name in ("HEAD", "index") if own != common else ():
                 with suppress(FileNotFoundError):
                     shutil.copy2(own / name, self._folder / "git" / name)
@@ -145,7 +160,7 @@ class Copy:
                 *without(reach.read, [*reach.hidden, self._root]),
                 "/proc",
                 folder / "git",
-                self._root / ".git/objects",
+                self._root / ".git",
             ]
             write = [self.scratch, folder / "home", folder / "tmp", *_DEVICES]
             confinement = [list(map(str, read)), list(map(str, write)), ["/etc", f"{folder}/copy"], reach.network]
@@ -157,9 +172,11 @@ class Copy:
         before, after = self._before, self._scan(ignored)
         whole = {key for key, stamp in (*before.items(), *after.items()) if stamp == _FOLDER}
         for key in (before.keys() | after.keys()) - {".git"}:
-            if before.get(key) == after.get(key) or not whole.isdisjoint(disk.parents(key)):
-                continue  # a change of the ignore rules is not a change of the files below
-            yield key + "/" * (key in whole)
+            if before.get(key) == after.get(key):
+                continue
+            # A change of the ignore rules is not a change of the files below, but it brings the new ones to light.
+            if whole.isdisjoint(disk.parents(key)) or (key in after and not disk.look(self._root, key)):
+                yield key + "/" * (after.get(key, before.get(key)) == _FOLDER)
 
     def staged(self, versions: Mapping[str, Version | None]) -> None:
         for key, version in versions.items():

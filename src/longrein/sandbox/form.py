@@ -1,7 +1,7 @@
 """What the three forms of the sandbox have in common."""
 
 import os
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +53,7 @@ def survey(view: View) -> Survey:
         found.secrets += (k for k, i in inside if SECRET_NAME.fullmatch(i.name) and i.is_file(follow_symlinks=False))
     for key in view.private.own:
         found.stamps.pop(key, None)
+    found.secrets += view.private.linked & found.stamps.keys()
     found.secrets = [key for key in found.secrets if view.private.is_secret(key) and key not in view.entries]
     found.masks = set(found.secrets) - view.repository.tracked()
     return found
@@ -62,8 +63,11 @@ class Form(Protocol):
     scratch: Path
     """Where a command's writes land."""
 
-    def prepare(self, view: View, real: Survey, keep: Container[str]) -> None:
-        """Make the command's folder equal to the view. Of earlier writes, only ignored files and `keep` stay."""
+    def prepare(self, view: View, real: Survey, keep: Callable[[str], bool]) -> None:
+        """Make the command's folder equal to the view. Of earlier writes, only ignored files stay, and
+
+        those to `keep`: if these are no longer ignored, the command will have touched them.
+        """
 
     async def run(self, command: str, lock: int, seconds: float, on_output: Callable[[str], None]) -> Exit:
         """When this returns, none of the command's processes is left."""

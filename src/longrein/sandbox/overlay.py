@@ -6,12 +6,14 @@ files, so a file that was merely touched never hides the person's later edits.
 
 import os
 import stat
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from longrein.changes import disk
+from longrein.changes.folder import Folder
 from longrein.changes.ignore import Ignore
+from longrein.changes.target import ObstacleError
 from longrein.changes.view import View
 from longrein.core.values import Version
 from longrein.sandbox.bubblewrap import Bubblewrap
@@ -30,18 +32,20 @@ class Overlay:
         self._built: dict[str, Version | str] | None = None
         self._modified: dict[tuple[str, Version], int] = {}
 
-    def prepare(self, view: View, real: Survey, keep: Container[str]) -> None:
+    def prepare(self, view: View, real: Survey, keep: Callable[[str], bool]) -> None:
         disk.remove(self._work)
         self._work.mkdir()
         self.scratch.mkdir(exist_ok=True)
         self._sweep(view, real, keep)
-        wanted: dict[str, Version | str] = dict.fromkeys(real.masks, _MASKED)
+        # The real file's own time is older than what was built from its staged version, so make would not rebuild.
+        wanted: dict[str, Version | str] = {key: str(real.stamps[key]) for key in view.reverted & real.stamps.keys()}
+        wanted |= dict.fromkeys(real.masks, _MASKED)
         wanted |= dict.fromkeys([*view.emptied, *view.private.own], _HIDDEN)
         wanted |= {key: entry.new or _HIDDEN for key, entry in view.entries.items()}
         wanted = {key: what for key, what in wanted.items() if key not in view.staged_folders}
         self._build(view, {key: what for key, what in wanted.items() if wanted.keys().isdisjoint(disk.parents(key))})
 
-    def _sweep(self, view: View, real: Survey, keep: Container[str]) -> None:
+    def _sweep(self, view: View, real: Survey, keep: Callable[[str], bool]) -> None:
         for key, item in self._walk(view.ignored):
             live = key in view.entries and view.entries[key].new is not None
             if item.is_dir(follow_symlinks=False) and not live:
@@ -50,7 +54,7 @@ class Overlay:
                         os.removexattr(item.path, _OPAQUE)
                 continue
             was_folder = _is_whiteout(item.stat(follow_symlinks=False)) and disk.is_folder(disk.look(view.root, key))
-            stays = view.ignored(key, folder=was_folder) or (key in keep and not live)
+            stays = view.ignored(key, folder=was_folder) or (keep(key) and not live and key not in view.entries)
             if not stays or key in real.masks or view.private.is_own(key) or disk.is_git(key):
                 disk.remove(self.scratch / key)
 
@@ -71,8 +75,12 @@ class Overlay:
                 place(self._layer, key, view, what, self._modified.pop((key, what), None))
             elif what == _MASKED:
                 disk.create(disk.make_room(self._layer, key), b"", 0o600)
-            else:
+            elif what == _HIDDEN:
                 os.mknod(disk.make_room(self._layer, key), stat.S_IFCHR, 0)
+            else:
+                with suppress(ObstacleError):
+                    if version := Folder(view.root).version(key, view.blobs):
+                        place(self._layer, key, view, version)
         self._built = wanted
 
     async def run(self, command: str, lock: int, seconds: float, on_output: Callable[[str], None]) -> Exit:

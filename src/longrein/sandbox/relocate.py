@@ -51,14 +51,18 @@ class Relocation:
         return found
 
 
-def private_git(real: Path, private: Path, copy: Path) -> None:
-    """Give the copy a repository of its own that borrows the real one's objects, so git never writes there."""
-    disk.remove(private)
+def private_git(real: Path, private: Path) -> None:
+    """A repository for the copy that borrows the real one's objects, so that git never writes there."""
     (private / "objects/info").mkdir(parents=True)
     (private / "objects/info/alternates").write_bytes(os.fsencode(real / "objects") + b"\n")
     for source in (real / name for name in _GIT_FILES):
         if source.is_dir():
             shutil.copytree(source, private / source.name, symlinks=True)
+        elif source.name == "config" and source.exists():  # which must not lead back to the real work tree
+            (private / "config").write_bytes(re.sub(rb"(?mi)^\s*worktree\s*=.*\n", b"", source.read_bytes()))
         elif source.exists():
             shutil.copy2(source, private / source.name)
-    disk.make_room(copy, ".git").write_bytes(b"gitdir: " + os.fsencode(private) + b"\n")
+    modules = real / "modules"
+    for key, _ in disk.walk(modules, lambda key: not (modules / key / "HEAD").is_file()):
+        if (modules / key / "HEAD").is_file():
+            private_git(modules / key, private / "modules" / key)

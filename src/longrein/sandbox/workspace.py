@@ -26,7 +26,7 @@ from longrein.core.state import State
 from longrein.core.text import clean
 from longrein.sandbox import supervisor, toolchains
 from longrein.sandbox.bubblewrap import Bubblewrap
-from longrein.sandbox.collect import TOO_LARGE, Collected, collect
+from longrein.sandbox.collect import IGNORED, TOO_LARGE, Collected, collect
 from longrein.sandbox.copy import Copy
 from longrein.sandbox.form import Form, Survey, survey
 from longrein.sandbox.hints import hints
@@ -58,14 +58,14 @@ class Workspace:
         except OSError as error:
             raise StorageError(f"Cannot make {self.folder} ({error.strerror}). Fix that and try again.") from None
         self._repository = Repository(root)
-        self._private = Private(root, settings.allow, own)
+        self.private = Private(root, settings.allow, own)
         git_folders = self._repository.folders[1:] if self._repository.folders and disk.look(root, ".git") else ()
         self.reach = toolchains.reach(root, settings, own, git_folders)
         self.passed_over: list[str] = []
         """Why each stronger form is not in force."""
         self.kind, self._form = self._choose()
         # A mask on a tracked file would show as a change to git, so commands can read those.
-        tracked = (key for key in self._repository.tracked() if self._private.is_secret(key) and (root / key).is_file())
+        tracked = (key for key in self._repository.tracked() if self.private.is_secret(key) and (root / key).is_file())
         self.chosen = ev.SandboxChosen(
             kind=self.kind,
             network=settings.network,
@@ -92,10 +92,13 @@ class Workspace:
     def unconfined_unasked(self) -> bool:
         return self.kind == "none" and self.settings.mode != "none"
 
-    def view(self, state: State, blobs: Blobs) -> View:
+    def view(self, state: State, blobs: Blobs, opened: str | None = None) -> View:
         if not self.root.is_dir():
             raise ToolError(f"The workspace {self.root} is gone.")
-        return View(self.root, self._form.scratch, state.entries, blobs, self._repository, self._private)
+        private = self.private.opening(opened) if opened else self.private
+        view = View(self.root, self._form.scratch, state.entries, blobs, self._repository, private)
+        view.reverted = state.reverted
+        return view
 
     async def shell(
         self, command: str, seconds: float, state: State, blobs: Blobs, on_output: Callable[[str], None]
@@ -121,14 +124,17 @@ class Workspace:
             if self.kind == "landlock" and str(self.root) in command:
                 notes.append("Commands run in a copy of the workspace. Use paths relative to its root.")
         if self.kind != "overlay":  # a copy reports only what this command touched
+            keys = [*state.entries, *(entry.key for entry in collected.entries)]
+            staged = {*keys, *(f"{parent}/" for key in keys for parent in disk.parents(key))}
             earlier = {key: why for key, why in state.left.items() if disk.look(self._form.scratch, key.rstrip("/"))}
-            collected.left = {key: why for key, why in (earlier | collected.left).items() if key not in state.entries}
+            collected.left = {key: why for key, why in (earlier | collected.left).items() if key not in staged}
         return Ran(outcome, collected, notes)
 
     def _prepare(self, view: View, state: State) -> Survey:
         _remove_old_views(self.folder)
         real = survey(view)
-        self._form.prepare(view, real, {key for key, why in state.left.items() if why == TOO_LARGE})
+        kept = {key.rstrip("/") for key, why in state.left.items() if why in (TOO_LARGE, IGNORED)}
+        self._form.prepare(view, real, lambda key: not kept.isdisjoint((key, *disk.parents(key))))
         return real
 
     @asynccontextmanager

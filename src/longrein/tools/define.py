@@ -1,13 +1,15 @@
 """A function as a tool: its schema, its arguments, and what it may ask to be given."""
 
+import copy
 import inspect
 import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, update_wrapper
-from typing import Annotated, Any, Generic, TypeVar, get_origin, overload
+from functools import cached_property, partial, update_wrapper
+from types import MethodType
+from typing import Annotated, Any, Generic, TypedDict, TypeVar, Unpack, get_origin, overload
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model
 
@@ -36,6 +38,18 @@ class Context(Injected, Generic[Deps]):
     deps: Deps
     idempotency_key: str
     """The same whenever this call runs, also after a crash. Give it to services that deduplicate."""
+    scope: str
+    """What a resource's approval holds for: the conversation."""
+
+
+class Options(TypedDict, total=False):
+    name: str | None
+    idempotent: bool
+    timeout: float | None
+    approval: bool | Callable[..., Any]
+    approvers: str | None
+    resources: Callable[..., Any] | None
+    right: str | None
 
 
 class Tool:
@@ -48,16 +62,54 @@ class Tool:
         name: str | None = None,
         idempotent: bool = False,
         timeout: float | None = None,
+        approval: bool | Callable[..., Any] = False,
+        approvers: str | None = None,
+        resources: Callable[..., Any] | None = None,
+        right: str | None = None,
     ) -> None:
         if not callable(function):
             raise ConfigError(f"A tool must be a function, not {function!r}.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ConfigError(f"The tool {function!r} is a generator. A tool returns its result.")
         update_wrapper(self, function, updated=())
         self.function, self.idempotent, self.timeout = function, idempotent, timeout
+        self.approval = approval or approvers is not None
+        self.approvers, self.resources, self.right = approvers, resources, right
         self.name: str = name or str(getattr(function, "__name__", ""))
         if not _NAME.fullmatch(self.name):
             raise ConfigError(f'"{self.name}" cannot be a tool\'s name. Give it one with tool(function, name="...").')
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise ConfigError(f'The timeout of the tool "{self.name}" is {timeout!r}. Give seconds, more than 0.')
+        if not (isinstance(approval, bool) or callable(approval)) or not isinstance(approvers, str | None):
+            raise ConfigError(
+                f'The tool "{self.name}" takes a bool or a function as approval, and a role as approvers.'
+            )
+        for asked in filter(callable, (approval, resources)):
+            self.bind(asked, dict.fromkeys(inspect.signature(function).parameters))
+
+    def bind(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Callable[[], Any]:
+        """A function of this tool's arguments takes those that it names, or all of them as one dict."""
+        parameters = inspect.signature(function).parameters.values()
+        if any(p.kind == p.VAR_KEYWORD for p in parameters):
+            return partial(function, **arguments)
+        unknown = [p.name for p in parameters if p.name not in arguments and p.default is p.empty]
+        if unknown and len(parameters) == 1:
+            return partial(function, dict(arguments))
+        if unknown:
+            raise ConfigError(
+                f'A function given to the tool "{self.name}" takes "{unknown[0]}", which the tool does not.'
+            )
+        return partial(function, **{p.name: arguments[p.name] for p in parameters if p.name in arguments})
+
+    def __get__(self, instance: object, owner: type) -> "Tool":
+        """On a method, the tool is bound with it."""
+        if instance is None:
+            return self
+        bound = copy.copy(self)
+        bound.function = MethodType(self.function, instance)
+        for name in "_parameters", "injected", "_model", "spec":
+            vars(bound).pop(name, None)
+        return bound
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -131,17 +183,15 @@ def _unwrapped(arguments: dict[str, JsonValue], error: ValidationError) -> dict[
 
 
 @overload
-def tool(
-    function: Callable[..., Any], /, *, name: str | None = None, idempotent: bool = False, timeout: float | None = None
-) -> Tool: ...
+def tool(function: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: ...
 @overload
-def tool(
-    *, name: str | None = None, idempotent: bool = False, timeout: float | None = None
-) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a function, sync or async. Its docstring and annotations describe it to the model.
 
     An `idempotent` tool runs again if a crash cut it off; any other is reported to the model as
-    interrupted. `timeout` is in seconds.
+    interrupted. `timeout` is in seconds. `approval` is a bool or a function of the arguments; with
+    `approvers`, a role, only that role decides. `resources` is a function of the arguments that names
+    the hosts or paths for the scope gate. With a `right`, only owners who have it are offered the tool.
     """
     return (lambda function: Tool(function, **options)) if function is None else Tool(function, **options)

@@ -2,6 +2,7 @@
 
 import difflib
 import stat
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -10,7 +11,7 @@ from longrein.changes import disk
 from longrein.changes.folder import Folder
 from longrein.changes.merge import rebase
 from longrein.changes.target import conflicts
-from longrein.changes.view import View
+from longrein.changes.view import Node, View
 from longrein.core import events as ev
 from longrein.core import staging
 from longrein.core.blobs import content_hash
@@ -22,7 +23,7 @@ from longrein.tools.define import tool
 from longrein.tools.host import Host, Result
 from longrein.tools.reading import as_text, check_not_private
 
-NEW_FILE = stat.S_IFREG | 0o644
+NEW_FILE = stat.S_IFREG | (0o666 & ~disk.umask())
 
 
 def _writable(view: View, path: str, *, follow: bool = True) -> str:
@@ -36,20 +37,16 @@ def _writable(view: View, path: str, *, follow: bool = True) -> str:
     return key
 
 
-def _stage(host: Host, text: str, key: str, data: bytes, mode: int) -> Result:
+def _stage(host: Host, text: str, key: str, data: bytes, mode: int, node: Node | None, old: bytes | None) -> Result:
+    view = host.view
     if len(data) > disk.LARGEST_FILE:
         raise ToolError(f"A staged file can hold {disk.LARGEST_FILE >> 20} MiB at most.")
-    return host.stage(text, [host.view.entry(key, Version(hash=host.blobs.put(data), mode=mode))])
-
-
-def _upon(result: Result, host: Host, key: str, old: bytes | None) -> Result:
-    """Refuse an edit if the real file changed between our reading it and our taking it as the base."""
-    staged = (e for event in result.events if isinstance(event, ev.ChangesStaged) for e in event.entries)
-    entry = next(staged, None)
-    if entry and key not in host.view.entries and not host.view.ignored(key):
+    entry = view.entry(key, Version(hash=host.blobs.put(data), mode=mode))
+    left_by_command = node and isinstance(node.source, tuple) and node.source[0].is_relative_to(view.scratch)
+    if key not in view.entries and not left_by_command:  # the base was read a moment after the text that was edited
         if (entry.base.hash if entry.base else None) != (None if old is None else content_hash(old)):
             raise ToolError(f'"{key}" changed just now. Read it again, then redo your edit.')
-    return result
+    return host.stage(text, [entry])
 
 
 def _lacking(key: str, file: TextFile, error: UnicodeEncodeError) -> ToolError:
@@ -59,7 +56,7 @@ def _lacking(key: str, file: TextFile, error: UnicodeEncodeError) -> ToolError:
     )
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, right="write")
 def write_file(host: Host, path: str, content: str) -> Result:
     """Create a file, with its folders, or replace all of one. For part of a file, use edit_file."""
     view = host.view
@@ -69,7 +66,7 @@ def write_file(host: Host, path: str, content: str) -> Result:
     node = view.node(key)
     old = view.read(node) if node else None
     seen = host.state.seen.get(key)
-    if seen and old is not None and key not in view.entries and seen != content_hash(old) and not view.ignored(key):
+    if seen and old is not None and seen != content_hash(old):
         raise ToolError(f'"{key}" has changed since you read it. Read it again, then redo your edit.')
     file = decode(old) if old else None
     try:
@@ -81,10 +78,11 @@ def write_file(host: Host, path: str, content: str) -> Result:
     except UnicodeEncodeError as error:
         assert file
         raise _lacking(key, file, error) from None
-    return _upon(_stage(host, f"Wrote {key}.", key, data, node.mode if node else NEW_FILE), host, key, old)
+    result = _stage(host, f"Wrote {key}.", key, data, node.mode if node else NEW_FILE, node, old)
+    return replace(result, events=[*result.events, ev.FileSeen(key=key, hash=content_hash(data))])
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, right="write")
 def edit_file(
     host: Host,
     path: str,
@@ -111,7 +109,7 @@ def edit_file(
         data = file.replace(*places[0], new)
     except UnicodeEncodeError as error:
         raise _lacking(key, file, error) from None
-    return _upon(_stage(host, f"Edited {key}.", key, data, node.mode), host, key, before)
+    return _stage(host, f"Edited {key}.", key, data, node.mode, node, before)
 
 
 def _nearest(text: str, old: str) -> str:
@@ -121,7 +119,7 @@ def _nearest(text: str, old: str) -> str:
     return f" The nearest to its first line is line {lines.index(near[0]) + 1}: {near[0]!r}." if near else ""
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, right="write")
 def delete_file(host: Host, path: str) -> Result:
     """Delete one file or symlink. A folder goes when its last file does."""
     view = host.view
@@ -134,7 +132,7 @@ def delete_file(host: Host, path: str) -> Result:
     return host.stage(f"Deleted {key}.", [entry])
 
 
-@tool(idempotent=True)
+@tool(idempotent=True, right="write")
 def check_changes(
     host: Host,
     merge: Annotated[bool, Field(description="Bring in edits that the user has made to the same files.")] = False,

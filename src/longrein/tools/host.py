@@ -38,11 +38,13 @@ class Host(Injected):
     workspace: "Workspace | None"
     show: Callable[[str], None]
     """Pass progress to whoever watches. It is not stored."""
+    opened: str | None = None
+    """A private file that a person has opened for this call."""
 
     @cached_property
     def view(self) -> "View":
         assert self.workspace
-        return self.workspace.view(self.state, self.blobs)
+        return self.workspace.view(self.state, self.blobs, self.opened)
 
     def stage(self, text: str, entries: Sequence[Entry], outcome: Outcome = "ok", *more: ev.Event) -> Result:
         """A result that commits these entries with it, and tells the model what is staged now."""

@@ -63,7 +63,7 @@ def read_file(
     last = first + len(shown) - 1
     if last < len(lines):
         shown.append(f"[Lines {first} to {last} of {len(lines)}. Read on with offset={last + 1}.]")
-    seen = () if node.key in view.entries else (ev.FileSeen(key=node.key, hash=content_hash(data)),)
+    seen = [ev.FileSeen(key=node.key, hash=content_hash(data))]
     return Result("\n".join(shown) or "(the file is empty)", seen)
 
 

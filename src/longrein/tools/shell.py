@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from longrein.changes.ignore import is_cache
 from longrein.core import events as ev
 from longrein.core.errors import ToolError
 from longrein.core.text import some
-from longrein.sandbox.collect import IGNORED
 from longrein.tools.define import tool
 from longrein.tools.host import Host, Result
 
@@ -15,7 +15,7 @@ DEFAULT_SECONDS, LONGEST_SECONDS = 300, 3600
 LONGEST_COMMAND = 100_000
 
 
-@tool
+@tool(right="shell")
 async def shell(
     host: Host,
     command: Annotated[str, Field(min_length=1)],
@@ -37,7 +37,7 @@ async def shell(
     notes += [*ran.notes, collected.warning] if collected.warning else ran.notes
     if raced := [entry.key for entry in collected.entries if entry.raced and entry.key not in host.state.entries]:
         notes.append(f"The user edited {some(raced)} while this ran. Call check_changes with merge=true.")
-    new = {key: why for key, why in collected.left.items() if why != IGNORED and host.state.left.get(key) != why}
+    new = {key: why for key, why in collected.left.items() if not is_cache(key) and host.state.left.get(key) != why}
     if new:
         notes.append(f"Not staged: {some(f'{key} ({why})' for key, why in new.items())}.")
     output = ran.exit.output.removesuffix("\n")

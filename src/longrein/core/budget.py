@@ -1,0 +1,96 @@
+"""Whether a model call's worst case fits every limit above it, and with which output cap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from longrein.core import limits, money
+from longrein.core.settings import Budget, Price
+from longrein.core.state import RunState
+from longrein.core.values import Failure
+
+SMALLEST_CAP, AMPLE_CAP = 32, 1024
+SHORT_SUMMARY, SUMMARY_CAP = 256, 2048
+SUMMARY_ALLOWANCE = len(limits.LAST_TURN) + 130
+"""Input for the note that asks for the summary."""
+
+
+@dataclass(frozen=True, slots=True)
+class Purse:
+    """One limit that a call must fit."""
+
+    limit: int
+    left: int
+    setting: str
+    pending: bool = False
+    """Calls of other runs are in flight, and will give back what they do not use."""
+    in_tokens: bool = False
+
+    def reached(self) -> Failure:
+        limit = f"{self.limit:,} tokens" if self.in_tokens else money.shown(money.dollars(self.limit))
+        message = f"The worst case of one more model call does not fit the limit of {limit} ({self.setting})."
+        return Failure(code="max_tokens" if self.in_tokens else "max_cost", message=message)
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Other runs hold the money that this call needs."""
+
+
+def accounts(owner: str | None, time: float) -> dict[str, tuple[bool, str]]:
+    """The shared accounts that a call at this time is booked to: whether each is the owner's, and its setting."""
+    day = datetime.fromtimestamp(time, UTC).date().isoformat()
+    periods = (day, "cost_per_day"), (day[:7], "cost_per_month")
+    found = {period: (False, setting) for period, setting in periods}
+    return found if owner is None else found | {f"{period} {owner}": (True, setting) for period, setting in periods}
+
+
+def caps(installation: Budget, user: Budget, owner: str | None, time: float) -> dict[str, tuple[int, str]]:
+    """The limit of each shared account that has one, with the setting's name."""
+    found = {}
+    for account, (own, setting) in accounts(owner, time).items():
+        if limit := getattr(user if own else installation, setting):
+            found[account] = money.amount(limit), f"the user's {setting}" if own else f"budget.{setting}"
+    return found
+
+
+def own_purses(run: RunState) -> list[Purse]:
+    purses = []
+    if cost := limits.cost_limit(run):
+        purses.append(Purse(cost, cost - run.spend.cost, "limits.cost"))
+    if tokens := run.limits.tokens:
+        purses.append(Purse(tokens, tokens - run.spend.all_tokens, "limits.tokens", in_tokens=True))
+    return purses
+
+
+def output_cap(
+    run: RunState, purses: Sequence[Purse], price: Price | None, input_tokens: int, growth: int, most: int
+) -> int | Wait | Failure:
+    """The largest cap up to `most` that is affordable. `growth` is what the last step added to the input."""
+    last = run.ending is not None
+    usual = run.spend.tokens.output // max(run.turns, 1)
+    useful = min(most, AMPLE_CAP, max(SMALLEST_CAP, usual))
+    summary = min(max(useful, 2 * SMALLEST_CAP), SHORT_SUMMARY)
+    cap, useful = (min(most, SUMMARY_CAP), min(useful, summary)) if last else (most, useful)
+    wait = False
+    for purse in purses:
+        then = input_tokens + growth + SUMMARY_ALLOWANCE
+        rate_in, rate_out = (1, 1) if purse.in_tokens or price is None else money.dearest(price, input_tokens)
+        kept_in, kept_out = (1, 1) if purse.in_tokens or price is None else money.dearest(price, then + cap)
+        kept = then * kept_in + summary * kept_out
+        left = purse.left - input_tokens * rate_in
+        affordable = _affords(left, rate_out, cap)
+        if not last and kept * 4 <= purse.limit:  # this call's output is the last turn's input too
+            keeping = _affords(left - kept, rate_out + kept_in, cap)
+            affordable = keeping if run.turns or keeping >= useful else affordable
+        if purse.pending and affordable < min(cap, AMPLE_CAP):
+            wait = True
+        elif affordable < min(cap, useful):
+            return purse.reached()
+        else:
+            cap = affordable
+    return Wait() if wait else cap
+
+
+def _affords(left: int, rate: int, most: int) -> int:
+    return 0 if left < 0 else min(most, left // rate) if rate else most

@@ -1,0 +1,105 @@
+"""Rules: which one, if any, decides a call."""
+
+import fnmatch
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from longrein.core.settings import Flag, Setting
+from longrein.core.values import RunKind
+
+MATCH_SECONDS = 0.2
+
+
+class Rule(Setting):
+    """`tool` and `match` are globs. `match` and `regex` are tried on each simple command, or on the path or URL."""
+
+    tool: Annotated[str, Field(min_length=1)] = "*"
+    match: Annotated[str, Field(min_length=1)] | None = None
+    regex: Annotated[str, Field(min_length=1)] | None = None
+    action: Literal["allow", "deny", "ask"]
+    message: str | None = None
+    priority: Annotated[int, Field(strict=True)] = 0
+    enabled: Flag = True
+    applies_to: Annotated[tuple[RunKind, ...], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _compiles(self) -> Self:
+        if self.match and self.regex:
+            raise ValueError("a rule takes match or regex, not both")
+        if self.regex:
+            import regex
+
+            try:
+                regex.compile(self.regex)
+            except (regex.error, RecursionError, OverflowError) as error:
+                raise ValueError(f'its regex "{self.regex}" does not compile: {error}') from None
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What a call acts on. Each part is listed as written, then in the other forms that a deny rule should see."""
+
+    parts: Sequence[Sequence[str]]
+    whole: str | None = None
+    opaque: bool = False
+    """It could not be understood in full."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    action: Literal["allow", "deny", "ask"]
+    by: str
+    message: str | None
+
+
+UNREADABLE = "The command cannot be checked against the rules, since what it would run cannot be read from it."
+
+
+def covering(rules: Sequence[Rule], tool: str, kind: RunKind) -> list[tuple[str, Rule]]:
+    """The rules that bind this tool, in the order in which they are tried, each with its name."""
+    found = [
+        (f"rule {number}", rule)
+        for number, rule in enumerate(rules, 1)
+        if rule.enabled and fnmatch.fnmatchcase(tool, rule.tool) and kind in (rule.applies_to or (kind,))
+    ]
+    return sorted(found, key=lambda named: -named[1].priority)
+
+
+def judge(rules: Sequence[tuple[str, Rule]], subject: Subject) -> Ruling | None:
+    """The first match wins. But a part that would be denied alone cannot ride along with one that asks."""
+    try:
+        ruling = _first(rules, subject)
+        if ruling and ruling.action == "ask":
+            alone = (_first(rules, Subject([part])) for part in subject.parts)
+            return next((other for other in alone if other and other.action == "deny"), ruling)
+    except TimeoutError:
+        return Ruling("ask", "rules", "A rule's regex took too long on this call.")
+    return ruling
+
+
+def _first(rules: Sequence[tuple[str, Rule]], subject: Subject) -> Ruling | None:
+    doubt = None
+    for name, rule in rules:
+        if rule.match is None and rule.regex is None:
+            hit = True
+        elif rule.action == "allow":
+            hit = bool(subject.parts) and not subject.opaque and all(_matches(rule, p[0]) for p in subject.parts)
+        else:
+            texts = [form for part in subject.parts for form in part] + [subject.whole] * bool(subject.whole)
+            hit = any(_matches(rule, text) for text in texts if text is not None)
+            doubt = doubt or (Ruling("ask", name, UNREADABLE) if subject.opaque else None)
+        if hit:
+            return doubt if doubt and rule.action == "allow" else Ruling(rule.action, name, rule.message)
+    return doubt
+
+
+def _matches(rule: Rule, text: str) -> bool:
+    if rule.match:
+        return fnmatch.fnmatchcase(text, rule.match)
+    import regex
+
+    return regex.search(rule.regex or "", text, timeout=MATCH_SECONDS) is not None

@@ -1,0 +1,65 @@
+"""The fold rules for what a run has used: tokens, money and time; and for the size of its next request."""
+
+from pydantic_core import to_json
+
+from longrein.core import events as ev
+from longrein.core.state import RunState, Size, Spend
+from longrein.core.values import Tokens
+
+MESSAGE_FRAMING, CALL_FRAMING = 64, 80
+"""Tokens allowed for what a wire and a chat template put around each message, and each tool call."""
+
+
+def settled(spend: Spend, called: ev.ModelCalled, end: ev.ModelReplied | ev.ModelFailed, took: float) -> Spend:
+    """Book a call: by the provider's count; at its worst case if there is none; or not at all if it was refused."""
+    used, had = end.tokens, spend.tokens
+    spend = spend._replace(
+        slowest=max(spend.slowest, took), overrun=None, unpriced=spend.unpriced or called.cost is None
+    )
+    if used is None:
+        if isinstance(end, ev.ModelFailed) and end.released:
+            return spend
+        worst = called.cost or 0
+        return spend._replace(
+            cost=spend.cost + worst,
+            uncertain=spend.uncertain + worst,
+            all_tokens=spend.all_tokens + called.input + (called.max_output or 0),
+        )
+    total, cap = used.input + used.output, called.max_output
+    beyond = (end.cost or 0) > (called.cost or 0) or total > called.input + (cap or 0)
+    return spend._replace(
+        tokens=Tokens(input=had.input + used.input, cached=had.cached + used.cached, output=had.output + used.output),
+        all_tokens=spend.all_tokens + total,
+        cost=spend.cost + (end.cost or 0),
+        overrun=None if not beyond else "cap" if called.limited and cap and used.output > cap else "estimate",
+    )
+
+
+def timed(before: RunState, after: RunState, event: ev.Event, time: float) -> RunState:
+    """Working time runs from each step of progress to the next. Time without a driver or with a person does not."""
+    if isinstance(event, ev.Command | ev.Review):
+        return after
+    if isinstance(event, ev.RunContinued):
+        until = min(time, before.timer.until) if before.status == "waiting" and before.timer else before.clock
+    else:
+        working = before.status == "running" or (before.status == "paused" and isinstance(event, ev.ToolFinished))
+        superseded = isinstance(event, ev.RunEnded) and event.error and event.error.code == "interrupted"
+        until = time if working and not superseded else before.clock
+    if until <= before.clock:
+        return after if after.clock == time else after._replace(clock=time)
+    return after._replace(clock=time, spend=after.spend._replace(seconds=after.spend.seconds + until - before.clock))
+
+
+def grown(size: Size, text: str, framing: int = MESSAGE_FRAMING) -> Size:
+    """No token is shorter than a byte, so a text's length on the wire bounds its tokens."""
+    added = len(to_json(text)) + framing
+    return Size(size.history + added, size.bound + added, size.growth + added)
+
+
+def replied(size: Size, reply: ev.ModelReplied) -> Size:
+    calls = "".join(f"{call.name}{call.arguments}{call.provider_id}{call.extra or ''}" for call in reply.calls)
+    text = f"{reply.text}{calls}{reply.reasoning or ''}"
+    after = grown(size._replace(growth=0), text, MESSAGE_FRAMING + CALL_FRAMING * len(reply.calls))
+    if reply.tokens is None or not reply.tokens.input:
+        return after
+    return after._replace(bound=reply.tokens.input + max(reply.tokens.output, after.growth))

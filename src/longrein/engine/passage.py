@@ -1,0 +1,89 @@
+"""A call on its way through the gate, with what the steps have found out about it so far."""
+
+import json
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from longrein.core.approvals import Need
+from longrein.core.errors import ToolError
+from longrein.core.policy import Policy
+from longrein.core.rules import Subject
+from longrein.core.values import Call
+from longrein.engine.kit import Kit
+from longrein.engine.session import Session
+from longrein.tools.define import Context, Tool
+from longrein.tools.host import Host
+
+
+@dataclass
+class Passage:
+    session: Session
+    kit: Kit
+    policy: Policy
+    call: Call
+    tool: Tool = field(init=False)
+    given: dict[str, Any] = field(init=False)
+    """The arguments as JSON, after any rewrite."""
+    arguments: dict[str, Any] = field(init=False)
+    """The same, validated."""
+    allowed: bool = False
+    """A rule allows the call."""
+    needs: list[Need] = field(default_factory=list)
+    approval: str | None = None
+    opened: str | None = None
+    """A private file that this call may use, once approved."""
+
+    @property
+    def exempt(self) -> bool:
+        """The engine's checks of an answer act on nothing, so there is nothing to guard. Its commands are guarded."""
+        return self.call.engine and self.call.name != "shell"
+
+    @property
+    def final(self) -> str:
+        return json.dumps(self.given, ensure_ascii=False)
+
+    @property
+    def context(self) -> Context[object]:
+        session, run = self.session, self.session.state.current
+        return Context(
+            run_id=run.id,
+            conversation_id=session.conversation,
+            owner=run.request.owner,
+            context=run.request.context,
+            deps=session.services.deps,
+            idempotency_key=f"{run.id}:{self.call.id}",
+            scope=session.conversation,
+        )
+
+    @cached_property
+    def key(self) -> str | None:
+        """Where a built-in tool's path really leads in the workspace."""
+        path, workspace = self.arguments.get("path", False), self.kit.workspace
+        if workspace and path is not False and Host in self.tool.injected.values():
+            with suppress(ToolError, OSError):  # the tool itself will say what is wrong
+                view = workspace.view(self.session.state, self.session.blobs)
+                return view.resolve(path or ".", follow=self.tool.name != "delete_file") or "."
+        return None
+
+    def subject(self) -> Subject:
+        if self.kit.workspace and self.tool.name == "shell":
+            from longrein.tools.commands import parse
+
+            return parse(self.arguments["command"])
+        named = [value for name in ("path", "url") if isinstance(value := self.given.get(name), str)]
+        if self.key and self.kit.workspace:
+            return Subject([[self.key, f"{self.kit.workspace.root}/{self.key}", *map(posixpath.normpath, named)]])
+        texts = named or [value for value in self.given.values() if isinstance(value, str)]
+        return Subject([[posixpath.normpath(text) if text == self.given.get("path") else text, text] for text in texts])
+
+    def names_a_secret(self) -> bool:
+        """The path is a private file that the owner has named, as a whole word, in a message."""
+        workspace, state = self.kit.workspace, self.session.state
+        if not (workspace and self.key and workspace.private.is_secret(self.key)):
+            return False
+        names = "|".join(map(re.escape, (self.key, self.key.rpartition("/")[2])))
+        return any(re.search(rf"(?<![\w.-])({names})(?![\w-]|\.\w)", text) for text in state.typed)

@@ -1,0 +1,143 @@
+"""The ledger: one entry for each model call, and the balance of each account that runs share."""
+
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from longrein.core import budget, money
+from longrein.core import events as ev
+from longrein.core.values import Tokens
+
+Caps = Mapping[str, tuple[int, str]]
+"""By account: its limit, and the setting that gives it."""
+Grouping = Literal["day", "model", "agent", "user"]
+_COLUMNS = {"day": "date(time, 'unixepoch')", "model": "model", "agent": "agent", "user": "owner", None: "NULL"}
+
+
+@dataclass(frozen=True, slots=True)
+class LedgerEntry:
+    number: int
+    model: str
+    state: Literal["reserved", "settled", "released", "uncertain"]
+    cost: Decimal | None
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    key: str | None
+    calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost: Decimal | None
+    """Of the calls that have a price; `None` if none has."""
+    uncertain: Decimal
+    """The part of `cost` that is a worst case, for calls whose usage is unknown."""
+    unpriced_calls: int
+
+
+def book(db: sqlite3.Connection, record: ev.Record, owner: str | None) -> None:
+    event = record.event
+    if isinstance(event, ev.ModelCalled):
+        sql = "INSERT INTO ledger (run, number, time, model, state, cost) VALUES (?, ?, ?, ?, 'reserved', ?)"
+        db.execute(sql, (record.run, event.number, record.time, event.model, event.cost))
+        _post(db, owner, record.time, 0, event.cost or 0)
+        return
+    assert isinstance(event, ev.ModelReplied | ev.ModelFailed)
+    sql = "SELECT number, time, cost FROM ledger WHERE run = ? ORDER BY number DESC LIMIT 1"
+    number, time, reserved = db.execute(sql, (record.run,)).fetchone()
+    if event.tokens:
+        state, cost = "settled", event.cost
+    elif isinstance(event, ev.ModelFailed) and event.released:
+        state, cost = "released", None if reserved is None else 0
+    else:
+        state, cost = "uncertain", reserved
+    used = event.tokens or Tokens()
+    db.execute(
+        "UPDATE ledger SET state = ?, cost = ?, input = ?, cached = ?, output = ? WHERE run = ? AND number = ?",
+        (state, cost, used.input, used.cached, used.output, record.run, number),
+    )
+    _post(db, owner, time, cost or 0, -(reserved or 0))
+
+
+def _post(db: sqlite3.Connection, owner: str | None, time: float, spent: int, held: int) -> None:
+    if spent or held:
+        db.executemany(
+            "INSERT INTO accounts (id, spent, held) VALUES (?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET spent = spent + excluded.spent, held = held + excluded.held",
+            [(account, spent, held) for account in budget.accounts(owner, time)],
+        )
+
+
+def _charged(db: sqlite3.Connection, account: str) -> int:
+    row = db.execute("SELECT spent + held FROM accounts WHERE id = ?", (account,)).fetchone()
+    return int(row[0]) if row else 0
+
+
+def fits(db: sqlite3.Connection, caps: Caps, intent: Sequence[tuple[float, ev.Event]]) -> bool:
+    for time, event in intent if caps else ():
+        if isinstance(event, ev.ModelCalled) and event.cost:
+            periods = budget.accounts(None, time)
+            for account, (limit, _) in caps.items():
+                # At midnight the caps may be those of another day than the reservation's.
+                if account.partition(" ")[0] not in periods or _charged(db, account) + event.cost > limit:
+                    return False
+    return True
+
+
+def purses(db: sqlite3.Connection, caps: Caps, is_live: Callable[[str], bool]) -> list[budget.Purse]:
+    """What a dead process has reserved is not pending: it will be booked as uncertain."""
+    db.execute("BEGIN")  # both reads must see one moment, or a call that settles between them would be missed
+    try:
+        charged = {account: _charged(db, account) for account in caps}
+        reserved = db.execute(
+            "SELECT conversation, owner, time, cost FROM ledger INDEXED BY ledger_reserved JOIN runs ON id = run "
+            "WHERE state = 'reserved' AND cost > 0"
+        ).fetchall()
+        pending = {}
+        for account in caps:
+            booked = (row for row in reserved if account in budget.accounts(row[1], row[2]))
+            pending[account] = any(is_live(row[0]) for row in booked)
+    finally:
+        db.rollback()
+    return [budget.Purse(cap, cap - charged[account], name, pending[account]) for account, (cap, name) in caps.items()]
+
+
+def newly_near(db: sqlite3.Connection, caps: Caps) -> list[tuple[int, int, str]]:
+    """What is spent, the limit and its setting, for each account that has passed 80%. Each is given once."""
+    found = []
+    for account, (limit, setting) in caps.items():
+        sql = "SELECT spent FROM accounts WHERE id = ? AND spent >= ? AND warned_at IS NOT ?"
+        if row := db.execute(sql, (account, limit * 4 // 5, limit)).fetchone():
+            db.execute("UPDATE accounts SET warned_at = ? WHERE id = ?", (limit, account))
+            found.append((int(row[0]), limit, setting))
+    return found
+
+
+def entries(db: sqlite3.Connection, run: str) -> list[LedgerEntry]:
+    sql = "SELECT number, model, state, cost, input, cached, output FROM ledger WHERE run = ? ORDER BY number"
+    return [
+        LedgerEntry(number, model, state, None if cost is None else money.dollars(cost), *counts)
+        for number, model, state, cost, *counts in db.execute(sql, (run,))
+    ]
+
+
+def spending(db: sqlite3.Connection, by: Grouping | None, since: float, owner: str | None) -> list[Spending]:
+    rows = db.execute(
+        f"SELECT {_COLUMNS[by]}, count(*), sum(input), sum(cached), sum(output), sum(cost), "
+        "coalesce(sum(cost) FILTER (WHERE state = 'uncertain'), 0), count(*) - count(cost) "
+        "FROM ledger JOIN runs ON id = run WHERE state IN ('settled', 'uncertain') AND time >= :since "
+        "AND (:owner IS NULL OR owner = :owner) GROUP BY 1 ORDER BY 1",
+        {"since": since, "owner": owner},
+    )
+    return [
+        Spending(
+            key, calls, used, cached, made, None if cost is None else money.dollars(cost), money.dollars(unsure), free
+        )
+        for key, calls, used, cached, made, cost, unsure, free in rows
+    ]

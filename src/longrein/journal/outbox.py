@@ -1,0 +1,50 @@
+"""Notifications: rows written with their events, and kept until they are delivered."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+
+from longrein.core import events as ev
+from longrein.core.notices import budget_notice, notices
+from longrein.core.state import State
+from longrein.journal import ledger
+from longrein.journal.sqlite import Database
+
+
+class Outbox:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.wanted: Callable[[], bool] = lambda: False
+        self.on_added: Callable[[], object] = lambda: None
+        """Called on the writer's thread, before the commit."""
+
+    def add(
+        self, db: sqlite3.Connection, conversation: str, new: Sequence[ev.Record], state: State, caps: ledger.Caps
+    ) -> None:
+        if not (new and self.wanted()):
+            return
+        found = [budget_notice(*near, new[0].time) for near in ledger.newly_near(db, caps)]
+        if found := [*found, *notices(conversation, new, state)]:
+            db.executemany("INSERT INTO outbox (message) VALUES (?)", [(json.dumps(notice),) for notice in found])
+            self.on_added()
+
+    async def claim(self, seconds: float) -> tuple[int, str, int] | float | None:
+        """The oldest message that is due, ours for this long, with its key and attempt; or when one will be due."""
+
+        def work(db: sqlite3.Connection) -> tuple[int, str, int] | float | None:
+            now = time.time()
+            row = db.execute("SELECT key, message, attempts FROM outbox WHERE due <= ? ORDER BY key", (now,)).fetchone()
+            if row is None:
+                due: float | None = db.execute("SELECT min(due) FROM outbox").fetchone()[0]
+                return due
+            db.execute("UPDATE outbox SET due = ?, attempts = attempts + 1 WHERE key = ?", (now + seconds, row[0]))
+            return row[0], row[1], row[2] + 1
+
+        return await self._db.write(work)
+
+    async def retry(self, key: int, due: float) -> None:
+        await self._db.write(lambda db: db.execute("UPDATE outbox SET due = ? WHERE key = ?", (due, key)).rowcount)
+
+    async def remove(self, key: int) -> None:
+        await self._db.write(lambda db: db.execute("DELETE FROM outbox WHERE key = ?", (key,)).rowcount)
