@@ -1,17 +1,19 @@
-"""Longrein through its public interface, on its default journal."""
+"""Longrein through its public interface, on its default journal, with a price, a budget and a rule."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from harness import URL, Run, echo, main
 
-from longrein import Agent, Limits, Runtime
+from longrein import Agent, Budget, Limits, Policy, Price, Rule, Runtime
 
 
 @asynccontextmanager
 async def contender() -> AsyncIterator[Run]:
-    agent = Agent("openai-chat:mock", base_url=URL, tools=[echo], limits=Limits(turns=10_000))
-    async with Runtime("store.db", agents=[agent]) as runtime:
+    price = Price(input=1, output=4)
+    agent = Agent("openai-chat:mock", base_url=URL, tools=[echo], price=price, limits=Limits(turns=10_000))
+    policy = Policy(budget=Budget(cost_per_day=1000), rules=(Rule(match="forbidden*", action="deny"),))
+    async with Runtime("store.db", agents=[agent], policy=policy) as runtime:
 
         async def run(conversation: str, goal: str) -> object:
             started = await runtime.start(agent, goal, conversation_id=conversation)

@@ -26,7 +26,7 @@ def fold(state: State, records: Iterable[ev.Record]) -> State:
             run = spending.timed(before, run, event, time)
         if run and (memory := MODES[run.request.setup.mode].fold(run, event)) is not run.memory:
             run = run._replace(memory=memory)
-        state = state._replace(seq=seq, run=run)
+        state = State._make((seq, run, *state[2:]))  # the hottest line of the fold, and _replace is slow
     return state
 
 

@@ -16,7 +16,7 @@ from longrein.core.history import History
 from longrein.core.state import ACTIVE, State
 from longrein.engine.kit import Kit
 from longrein.engine.services import Services
-from longrein.journal.journal import Hold, Timed
+from longrein.journal.journal import Batch, Hold
 from longrein.journal.ledger import Caps
 
 LOCKED_PATIENCE = 25.0
@@ -41,9 +41,11 @@ class Session:
         self.on_commit: Callable[[State], None] | None = None
         self.caps: Caps = {}
         """What a reservation must fit, beyond the run's own limits."""
+        self.room = 0
+        """What our last reservation left under those."""
         self._hold = hold
-        self._results: list[Timed] = []
-        self._intent: list[Timed] = []
+        self._pending: list[ev.Record] = []
+        self._results = 0
         self._kit: Kit | None = None
         self._news = False
         self._woken: asyncio.Event = asyncio.Event()
@@ -66,35 +68,31 @@ class Session:
 
     def record(self, events: Sequence[ev.Event]) -> None:
         """Results: they are committed whatever came in meanwhile."""
-        assert not self._intent
-        self._results += self._advance(events)
+        assert len(self._pending) == self._results
+        self.intend(events)
+        self._results = len(self._pending)
 
     def intend(self, events: Sequence[ev.Event]) -> None:
         """Decisions: they are dropped if a command came in since the state that they were made on."""
-        self._intent += self._advance(events)
-
-    def _advance(self, events: Sequence[ev.Event]) -> list[Timed]:
         now = time.time()
-        timed = [(now, event) for event in events]
-        self.state = extend(self.state, timed)[0]
-        return timed
+        self.state, records = extend(self.state, [(now, event) for event in events])
+        self._pending += records
 
     async def commit(self, *, release: bool = False) -> bool:
         """False if the intent was dropped."""
-        results, intent, blobs = self._results, self._intent, self.blobs.new
-        self._results, self._intent, self.blobs.new = [], [], {}
+        batch = Batch(self.committed, self._pending, self._results, self.state, self.blobs.new)
+        self._pending, self._results, self.blobs.new = [], 0, {}
         deadline = time.monotonic() + LOCKED_PATIENCE
         while True:
             try:
                 self._news = False
-                appended = await self.services.journal.progress(
-                    self._hold, self.committed, results, intent, blobs, caps=self.caps, release=release
-                )
+                appended = await self.services.journal.progress(self._hold, batch, self.caps, release=release)
                 break
             except StorageError as error:
                 if error.code != "locked" or time.monotonic() > deadline:
                     raise
         self.committed = self.state = appended.state
+        self.room = self.room if appended.room is None else appended.room
         for record in appended.records:
             self.history.add(record.event)
         if self.on_commit:
@@ -140,7 +138,8 @@ class Session:
 
     async def _close(self) -> None:
         if self._results:  # what is known must not be lost because the next step could not be prepared
-            self._intent = []
+            del self._pending[self._results :]
+            self.state = fold(self.committed, self._pending)
             with suppress(LongreinError):
                 await self.commit()
 

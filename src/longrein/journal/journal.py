@@ -21,8 +21,6 @@ from longrein.journal.presence import Presence
 from longrein.journal.sqlite import Database, damaged
 from longrein.journal.watch import Watch
 
-Timed = tuple[float, ev.Event]
-
 
 @dataclass(slots=True, eq=False)
 class Hold:
@@ -33,12 +31,25 @@ class Hold:
     released: bool = False
 
 
+class Batch(NamedTuple):
+    """A holder's next commit, already folded."""
+
+    seen: State
+    records: Sequence[ev.Record]
+    results: int
+    """So many of the records always commit. The rest are conditional."""
+    after: State
+    blobs: Mapping[str, bytes]
+
+
 class Appended(NamedTuple):
     state: State
-    records: list[ev.Record]
+    records: Sequence[ev.Record]
     """All that the writer had not seen, its own events last."""
-    overtaken: bool = False
+    overtaken: bool
     """Something came in first, so the conditional events were dropped."""
+    room: int | None
+    """After a reservation under caps, what is left in the tightest account."""
 
 
 class Journal:
@@ -119,17 +130,7 @@ class Journal:
             self._release(claim).cancel()
             raise
 
-    async def progress(
-        self,
-        hold: Hold,
-        seen: State,
-        results: Sequence[Timed],
-        conditional: Sequence[Timed] = (),
-        blobs: Mapping[str, bytes] | None = None,
-        *,
-        caps: ledger.Caps,
-        release: bool = False,
-    ) -> Appended:
+    async def progress(self, hold: Hold, batch: Batch, caps: ledger.Caps, *, release: bool = False) -> Appended:
         """Append results; and the conditional events and the release, unless something came in first.
 
         That is a command, or another run's reservation which leaves no room under `caps` for ours.
@@ -138,17 +139,19 @@ class Journal:
 
         def work(db: sqlite3.Connection) -> Appended:
             head = _fenced(db, hold)
-            unseen = tables.records(db, conversation, seen.seq) if head.seq != seen.seq else []
-            before = fold(seen, unseen)
-            overtaken = bool(unseen) or not ledger.fits(db, caps, conditional)
-            after, new = extend(before, results if overtaken else [*results, *conditional])
+            before, new, results, after, blobs = batch
+            unseen = tables.records(db, conversation, before.seq) if head.seq != before.seq else []
+            room = ledger.room(db, caps, new[results:])
+            if overtaken := bool(unseen) or (room is not None and room < 0):
+                before = fold(before, unseen)
+                after, new = extend(before, [(record.time, record.event) for record in new[:results]])
             if blobs:
                 db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
             tables.insert(db, head.key, conversation, new, before, after)
             self.outbox.add(db, conversation, new, after, caps)
             if release and not overtaken:
                 db.execute("UPDATE conversations SET holder = NULL WHERE key = ?", (head.key,))
-            return Appended(after, unseen + new, overtaken)
+            return Appended(after, [*unseen, *new], overtaken, room)
 
         appended = await self._db.write(work)
         if release and not appended.overtaken:

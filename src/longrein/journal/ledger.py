@@ -79,15 +79,15 @@ def _charged(db: sqlite3.Connection, account: str) -> int:
     return int(row[0]) if row else 0
 
 
-def fits(db: sqlite3.Connection, caps: Caps, intent: Sequence[tuple[float, ev.Event]]) -> bool:
-    for time, event in intent if caps else ():
+def room(db: sqlite3.Connection, caps: Caps, intent: Sequence[ev.Record]) -> int | None:
+    """What the intent's reservation would leave in the tightest account. Below zero, it does not fit."""
+    for _, time, _, event in intent if caps else ():
         if isinstance(event, ev.ModelCalled) and event.cost:
             periods = budget.accounts(None, time)
-            for account, (limit, _) in caps.items():
-                # At midnight the caps may be those of another day than the reservation's.
-                if account.partition(" ")[0] not in periods or _charged(db, account) + event.cost > limit:
-                    return False
-    return True
+            if any(account.partition(" ")[0] not in periods for account in caps):
+                return -1  # midnight has passed since the caps were named
+            return min(limit - _charged(db, account) for account, (limit, _) in caps.items()) - event.cost
+    return None
 
 
 def purses(db: sqlite3.Connection, caps: Caps, is_live: Callable[[str], bool]) -> list[budget.Purse]:
