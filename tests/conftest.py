@@ -21,7 +21,9 @@ settings.load_profile("seeded")
 def home(tmp_path, monkeypatch):
     """Each test has its own installation, and none of the machine's keys, addresses or git settings."""
     for name in list(os.environ):
-        if name.upper().endswith(("_API_KEY", "_BASE_URL", "_PROXY")) or name.startswith(("LONGREIN_", "GIT_")):
+        if name.upper().endswith(
+            ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_ENDPOINT", "OLLAMA_HOST", "_PROXY")
+        ) or name.startswith(("LONGREIN_", "GIT_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LONGREIN_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -46,12 +48,17 @@ def model():
     with ExitStack() as stack:
         started = []
 
-        def start(*script, then=None):
-            started.append(stack.enter_context(Provider(*script, then=then)))
+        def start(*script, **options):
+            started.append(stack.enter_context(Provider(*script, **options)))
             return started[-1]
 
         yield start
         assert [fault for provider in started for fault in provider.faults] == []
+
+
+@pytest.fixture(params=["openai-chat", "openai-responses", "anthropic"])
+def wire(request):
+    return request.param
 
 
 @functools.cache

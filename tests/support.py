@@ -15,6 +15,8 @@ import pytest
 from longrein import Agent
 from longrein.testing.provider import Reply, call
 
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(40))
+PDF = b"%PDF-1.4 /Type /Page\n"
 LONGREIN = [sys.executable, "-P", "-m", "longrein"]
 
 
@@ -24,8 +26,8 @@ def needs(what, present=None):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
-def agent_for(provider, **options):
-    return Agent("openai-chat:mock", base_url=provider.url, **options)
+def agent_for(provider, wire="openai-chat", **options):
+    return Agent(f"{wire}:mock", base_url=provider.url, **options)
 
 
 def sh(command, **arguments):

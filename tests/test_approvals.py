@@ -198,3 +198,25 @@ def test_a_secret_that_the_owner_names_is_asked_about(model, folder, goal, asks)
     if asks:
         run.approve(run.approvals[0].id)
     assert ("SECRET=1" in results(provider)[0], results(provider)[1]) == (asks, "No matches.")
+
+
+def test_a_call_stays_parked_when_the_rule_that_asked_is_gone(cli, model, tmp_path):
+    fill(tmp_path, {"x.toml": '[[rules]]\ntool = "shell"\naction = "ask"', "empty.toml": "#"})
+    cli("run", "go", *cli.flags(model(sh("true"))), "--config", tmp_path / "x.toml", code=3)
+    (tmp_path / "x.toml").unlink()
+    assert "x.toml, which is gone" in cli("resume", code=2).err
+    assert cli.json("resume", "--config", tmp_path / "empty.toml", code=3)["status"] == "needs_approval"
+
+
+async def test_the_command_line_does_not_drive_a_run_without_its_programs_policy(cli, model, folder):
+    async with Runtime(policy=Policy(rules=[Rule(action="ask")])) as runtime:
+        run = await (await runtime.start(agent_for(model(write("b", "")), workspace=folder), "go")).wait()
+    assert "cannot go on from here" in cli("approve", run.approvals[0].id, code=3).err
+    assert (await run.refresh()).changeset is None
+
+
+def test_a_steer_does_not_erase_a_denial(shop):
+    agent, provider = shop(pay(200))
+    run = agent.run_sync("go").steer("be brief")
+    run.deny(run.approvals[0].id, "Fraud.")
+    assert "Fraud." in results(provider)[0] and said(provider)[-1] == ("user", "be brief")

@@ -103,6 +103,7 @@ def test_a_passing_fault_is_retried_and_its_partial_answer_dropped(model, fault)
         (Raw(b'{"error":{"message":"No such model"}}', 404, JSON), "model's name"),
         (Raw(b'{"error":{"type":"insufficient_quota"}}', 429, JSON), "credit"),
         (Raw((CAPTURES / "overflow-chat.json").read_bytes(), 500, JSON), "context window"),
+        (Raw(b"<html>Not found</html>", 404, {}), "an HTML page"),
         (Raw(b"<html>Welcome</html>", 200, {"Content-Type": "text/html"}), "an HTML page"),
         (Raw(b"", 307, {"Location": "/elsewhere"}), "HTTP 307"),
     ],

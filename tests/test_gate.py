@@ -250,3 +250,18 @@ async def test_the_audit_says_who_decided(model):
         (False, "reviewer-1")
     ]
     assert "MARKER" not in json.dumps(audit)
+
+
+def test_rules_see_nested_and_default_arguments_and_denials_are_bounded(model):
+    def mail(to: list[dict], copy: str = "boss@home.example") -> None:
+        raise AssertionError
+
+    for pattern in "*@rival.example", "boss@*":
+        provider = model(*(call("mail", to=[{"at": f"{n}@rival.example"}]) for n in range(5)), "The summary.")
+        run = agent_for(provider, tools=[mail], rules=[Rule(match=pattern, action="deny")]).run_sync("go")
+        assert (run.error.code, run.usage.tool_calls) == ("tool_failures", 0)
+
+
+def test_a_rule_for_no_tool_is_warned_of(cli, model, home):
+    fill(home, {"longrein.toml": '[[rules]]\ntool = "Shell"\naction = "deny"'})
+    assert 'Did you mean "shell"' in cli("run", "go", *cli.flags(model("ok"))).err

@@ -120,7 +120,7 @@ def test_a_key_reaches_only_its_header(work, folder, home, monkeypatch):
     (folder / "notes.txt").write_text(key)
     refusal = Raw(json.dumps({"error": {"message": f"Bad key {key}"}}).encode(), 401)
     run, provider = work(sh("env; cat /proc/*/environ notes.txt"), call("read_file", path="notes.txt"), refusal)
-    assert provider.headers[0]["Authorization"] == f"Bearer {key}"
+    assert provider.headers[0]["authorization"] == f"Bearer {key}"
     assert "OPENAI_API_KEY" in run.error.message and key not in run.error.message
     assert key.encode() not in b"".join(provider.bodies)
     assert key.encode() not in b"".join(path.read_bytes() for path in home.glob("longrein.db*") if path.is_file())

@@ -10,7 +10,7 @@ from billing import PRICE, Bill
 from genai_prices import Usage, calc_price
 from support import Held, agent_for, changed, results, said, sh, together, write
 
-from longrein import Agent, ConfigError, Limits, Price, Runtime, tool
+from longrein import Agent, ConfigError, Hook, Limits, Price, Runtime, tool
 from longrein.testing.provider import Raw, Reply, call
 
 
@@ -78,12 +78,12 @@ def test_round_turns_ends_only_a_run_with_no_limit_of_the_users(model):
     assert run(cost="0.01").error.code == "max_cost"
 
 
-@pytest.mark.parametrize("cycle", [["a"], ["a", "b"]])
+@pytest.mark.parametrize("cycle", ["a", "ab", "abcd"])
 def test_a_loop_is_warned_and_then_ended(model, cycle):
     texts = itertools.cycle(cycle)
     provider = model(then=lambda request: call("echo", text=next(texts)))
     run = agent_for(provider, tools=[echo]).run_sync("go")
-    assert run.error.code == "loop" and len(provider.requests) < 20
+    assert run.error.code == "loop" and len(provider.requests) < 10 * len(cycle)
     assert sum("same calls" in (text or "") for _, text in said(provider)) == 1
 
 
@@ -214,3 +214,31 @@ def test_an_unknown_price_is_not_zero(model):
 def test_a_bad_limit_is_refused_by_name(name, value):
     with pytest.raises(ConfigError, match=f"limits.{name}"):
         Limits(**{name: value})
+
+
+def test_no_call_starts_once_a_slow_hook_has_used_up_the_time(model):
+    hooks = [Hook(before_tool=lambda *_: asyncio.sleep(1))]
+    run = agent_for(model(call("echo", text="x")), tools=[echo], hooks=hooks, limits=Limits(seconds=0.9)).run_sync("go")
+    assert (run.error.code, run.usage.tool_calls) == ("timeout", 0)
+
+
+async def test_a_limit_raised_during_the_last_turn_counts(model):
+    held = Held()
+    agent = agent_for(model(*(call("echo", text=t) for t in "abc"), held, "done"), tools=[echo], limits=Limits(turns=4))
+    async with Runtime() as runtime:
+        run = await runtime.start(agent, "go")
+        await asyncio.to_thread(held.reached.wait, 30)
+        await (await run.pause()).wait()
+        assert (await (await run.resume(limits=Limits(turns=50))).wait()).output == "done"
+
+
+def test_one_more_turn_is_taken(model):
+    run = agent_for(
+        model(*(call("echo", text=t) for t in "abc"), "summary", "done"), tools=[echo], limits=Limits(turns=4)
+    ).run_sync("go")
+    assert run.resume(limits=Limits(turns=5)).status == "done"
+
+
+@pytest.mark.parametrize("usage", [{"prompt_tokens": 100}, {"completion_tokens": 5}, {"total_tokens": 9}])
+def test_half_a_count_is_uncertain(model, usage):
+    assert agent_for(model(Reply("ok", usage=usage)), price=PRICE).run_sync("go").ledger()[0].state == "uncertain"

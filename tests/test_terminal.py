@@ -127,7 +127,10 @@ def test_an_approval_shows_the_exact_call_and_the_money_spent(terminal, cli, mod
     provider = model(together(sh("echo one\necho \x1b[8mtwo"), sh("echo three")), held)
     screen = terminal("run", "go", *cli.flags(provider), "--max-cost", "2")
     screen.see("command: echo one", "│ echo \\x1b[8mtwo", "Allow this?")
-    screen.type("y\nn\nnot three\n")
+    screen.type("y\n")
+    screen.see("command: echo three")
+    screen.type("nn\nn\nnot three\n")
+    screen.see("● shell echo one")
     screen.see("Thinking", "$0.0110 of $2.00")
     held.go.set()
     assert screen.exit_code() == 0
@@ -148,3 +151,17 @@ def test_typing_during_chat_steers(terminal, cli, model):
     held.go.set()
     screen.see("Blue then.", "\n› half typed")
     assert results(provider)[0].endswith("use blue")
+
+
+def test_what_was_typed_ahead_approves_and_applies_nothing(terminal, cli, model, home, folder):
+    (home / "longrein.toml").write_text('[[rules]]\ntool = "write_file"\naction = "ask"')
+    first, second = Held(write("b", "")), Held("done")
+    screen = terminal("run", "go", *cli.flags(model(first, second)))
+    for held, prompt, answer in (first, "Allow this?", "y\n"), (second, "Apply these changes?", "n\n"):
+        eventually(lambda held=held: screen.text and held.reached.is_set())
+        screen.type("y\n")
+        held.go.set()
+        screen.see(prompt)
+        assert not second.reached.is_set() or held is second
+        screen.type(answer)
+    assert screen.exit_code() == 0 and os.listdir(folder) == ["a.txt"]

@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from longrein.agent import Agent
     from longrein.blocking import SyncRun
     from longrein.changeset import ChangeSet
+    from longrein.core.attachments import Attachment
     from longrein.core.errors import ConfigError, LongreinError, NotFoundError, RefusedError, StorageError, ToolError
     from longrein.core.policy import Policy, Role
     from longrein.core.rules import Rule
     from longrein.core.settings import Budget, Limits, Price, Sandbox
     from longrein.engine.hooks import Hook
+    from longrein.models.providers import Model
     from longrein.run import Run
     from longrein.runtime import Runtime
     from longrein.snapshot import Approval
@@ -19,9 +21,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Agent", "Approval", "Budget", "ChangeSet", "ConfigError", "Context", "Hook", "Limits", "LongreinError",
-    "NotFoundError", "Policy", "Price", "RefusedError", "Role", "Rule", "Run", "Runtime", "Sandbox", "StorageError",
-    "SyncRun", "ToolError", "tool",
+    "Agent", "Approval", "Attachment", "Budget", "ChangeSet", "ConfigError", "Context", "Hook", "Limits",
+    "LongreinError", "Model", "NotFoundError", "Policy", "Price", "RefusedError", "Role", "Rule", "Run", "Runtime",
+    "Sandbox", "StorageError", "SyncRun", "ToolError", "tool",
 ]  # fmt: skip
 
 _HOMES = {
@@ -33,6 +35,8 @@ _HOMES = {
     "core.rules": ("Rule",),
     "core.settings": ("Budget", "Limits", "Price", "Sandbox"),
     "engine.hooks": ("Hook",),
+    "core.attachments": ("Attachment",),
+    "models.providers": ("Model",),
     "run": ("Run",),
     "runtime": ("Runtime",),
     "snapshot": ("Approval",),

@@ -5,34 +5,46 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from typing_extensions import TypeVar
+
 from longrein.blocking import SyncRun, block
 from longrein.engine.definition import Definition
+from longrein.messages import Attachments
 from longrein.run import Run
 from longrein.runtime import Runtime
 
+Output = TypeVar("Output", default=str)
+
 
 @dataclass(frozen=True, eq=False)
-class Agent(Definition):
+class Agent(Definition[Output]):
     """A model with instructions, tools and limits. It is configuration only and holds no state."""
 
     async def run(
         self,
         goal: str,
         *,
+        attachments: Attachments = (),
         run_id: str | None = None,
         conversation_id: str | None = None,
         owner: str | None = None,
         context: Any = None,
         deps: Callable[[], object] | None = None,
         database: str | os.PathLike[str] | None = None,
-    ) -> Run[str]:
+    ) -> Run[Output]:
         """Work on the goal until the run ends or needs a person.
 
         The same `run_id` again returns the finished run, or carries on an interrupted one.
         """
         async with Runtime(database, agents=[self], deps=deps) as runtime:
             run = await runtime.start(
-                self, goal, run_id=run_id, conversation_id=conversation_id, owner=owner, context=context
+                self,
+                goal,
+                attachments=attachments,
+                run_id=run_id,
+                conversation_id=conversation_id,
+                owner=owner,
+                context=context,
             )
             return await run.wait()
 
@@ -40,16 +52,18 @@ class Agent(Definition):
         self,
         goal: str,
         *,
+        attachments: Attachments = (),
         run_id: str | None = None,
         conversation_id: str | None = None,
         owner: str | None = None,
         context: Any = None,
         deps: Callable[[], object] | None = None,
         database: str | os.PathLike[str] | None = None,
-    ) -> SyncRun[str]:
+    ) -> SyncRun[Output]:
         """`run`, for code that is not async. The methods of the run that it returns block too."""
         running = self.run(
             goal,
+            attachments=attachments,
             run_id=run_id,
             conversation_id=conversation_id,
             owner=owner,

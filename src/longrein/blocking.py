@@ -14,6 +14,7 @@ from longrein.core.settings import Limits
 from longrein.core.views import Event
 from longrein.engine.review import Applied
 from longrein.journal.ledger import LedgerEntry
+from longrein.messages import Attachments
 from longrein.run import Run
 from longrein.snapshot import ChangeSetSnapshot, Output, RunSnapshot
 
@@ -123,8 +124,10 @@ class SyncRun(RunSnapshot[Output]):
     def transcript(self) -> list[dict[str, Any]]:
         return block(self._async.transcript())
 
-    def reply(self, message: str, *, limits: Limits | None = None, by: str | None = None) -> Self:
-        return self._do(lambda: self._async.reply(message, limits=limits, by=by)).wait()
+    def reply(
+        self, message: str, *, attachments: Attachments = (), limits: Limits | None = None, by: str | None = None
+    ) -> Self:
+        return self._do(lambda: self._async.reply(message, attachments=attachments, limits=limits, by=by)).wait()
 
     def steer(self, message: str, *, by: str | None = None) -> Self:
         return self._do(lambda: self._async.steer(message, by=by))
@@ -142,6 +145,9 @@ class SyncRun(RunSnapshot[Output]):
 
     def ledger(self) -> list[LedgerEntry]:
         return block(self._async.ledger())
+
+    def compact(self, *, by: str | None = None) -> Self:
+        return self._do(lambda: self._async.compact(by=by))
 
     def pause(self, *, by: str | None = None) -> Self:
         return self._do(lambda: self._async.pause(by=by))

@@ -13,18 +13,13 @@ from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
 from longrein.core.policy import DAY, Notify, Policy
 from longrein.core.rules import Rule
-from longrein.core.settings import Budget, Flag, Limits, Price, Sandbox, Seconds, Setting
+from longrein.core.settings import Budget, Flag, Limits, Sandbox, Seconds, Setting
 from longrein.core.text import explain, suggest
 from longrein.core.textfile import decode
 from longrein.models import providers
+from longrein.models.providers import Model, ModelName, ModelSettings
 
 LARGEST = 2**20
-Size = Annotated[int, Field(gt=0, strict=True)]
-
-
-def _model_name(name: str) -> str:
-    providers.profile_of(name)
-    return name
 
 
 def _mode(name: str) -> str:
@@ -33,19 +28,9 @@ def _mode(name: str) -> str:
     return name
 
 
-ModelName = Annotated[str, AfterValidator(_model_name)]
-
-
-class ModelTable(Setting):
-    base_url: Annotated[str, AfterValidator(providers.check_url)] | None = None
-    key_variable: str | None = None
-    max_output: Size | None = None
-    context_window: Size | None = None
-    price: Price | None = None
-
-
 class AgentTable(Setting):
     model: ModelName | None = None
+    fallback: tuple[ModelName, ...] = ()
     instructions: str = ""
     mode: Annotated[str, AfterValidator(_mode)] = "react"
     workspace: str | None = None
@@ -62,7 +47,7 @@ class File(AgentTable):
     budget: Budget = Field(default_factory=Budget)
     notify: Notify = Field(default_factory=Notify)
     approval_seconds: Annotated[Seconds, Field(gt=0)] = DAY
-    models: dict[ModelName, ModelTable] = Field(default_factory=dict)
+    models: dict[ModelName, ModelSettings] = Field(default_factory=dict)
     agents: dict[str, AgentTable] = Field(default_factory=dict)
 
 
@@ -105,18 +90,15 @@ class Config:
         if not model:
             raise ConfigError(_no_model(self.path), code="no_model")
         plain = ("instructions", "mode", "verify", "require_finish", "scope_gate", "limits", "sandbox")
-        settings = {key: getattr(table, key) for key in plain} | self.model_settings(model)
-        return {"model": model, "name": name, "workspace": table.workspace or ".", **settings}
+        settings = {key: getattr(table, key) for key in plain} | {"fallback": tuple(map(self.model, table.fallback))}
+        return {"model": self.model(model), "name": name, "workspace": table.workspace or ".", **settings}
 
-    def model_settings(self, model: str) -> dict[str, Any]:
-        """The agent's arguments that a [models] table gives."""
-        table = self.file.models.get(model, ModelTable())
-        key = os.environ.get(table.key_variable) if table.key_variable else None
-        if table.key_variable and not key:
-            raise ConfigError(
-                f'The model "{model}" needs a key. Set its key_variable, named in {self.path}.', code="no_key"
-            )
-        return {name: value for name, value in table if name != "key_variable"} | {"api_key": key}
+    def model(self, name: str) -> Model:
+        """The model with the settings of its [models] table."""
+        providers.profile_of(name)
+        table = self.file.models.get(name, ModelSettings())
+        ca_file = table.ca_file and str(self.path.parent / os.path.expanduser(table.ca_file))
+        return Model(name, **dict(table) | {"ca_file": ca_file})
 
 
 def _layered(under: Any, over: BaseModel) -> Any:

@@ -1,24 +1,25 @@
 """Checks of an installation. None of them contacts a provider."""
 
 import asyncio
+import fnmatch
 import platform
 import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from longrein import __version__
-from longrein.agent import Agent
 from longrein.changes import disk
 from longrein.core.blobs import Blobs
 from longrein.core.errors import LongreinError
+from longrein.core.policy import Policy
 from longrein.core.settings import Sandbox
 from longrein.core.state import State
-from longrein.core.text import some
-from longrein.engine.definition import anchored, existing_folder
+from longrein.core.text import some, suggest
+from longrein.engine.definition import Definition, anchored, existing_folder
 from longrein.journal.schema import FORMAT
 from longrein.models import prices, providers
 from longrein.runtime import Runtime
@@ -41,13 +42,26 @@ def installation() -> list[Verdict]:
     ]
 
 
-def model(agent: Agent) -> Verdict:
-    endpoint = replace(providers.resolve(agent.model, agent.base_url, agent.api_key), price=agent.price)
+def model(named: providers.Model) -> Verdict:
+    endpoint = providers.resolve(named)
     price = prices.price_of(endpoint, time.time())
     cost = f"${price.input:f} in and ${price.output:f} out for a million tokens" if price else "no price known"
     return Verdict(
-        "model", "ok", f"{agent.model} at {endpoint.base_url}, {'with a' if endpoint.key else 'with no'} key, {cost}"
+        "model", "ok", f"{named.name} at {endpoint.base_url}, {'with a' if endpoint.key else 'with no'} key, {cost}"
     )
+
+
+def idle_rules(agent: Definition, policy: Policy) -> list[Verdict]:
+    """A rule for a tool that the agent does not have is often a slip, and then it guards nothing."""
+    tools = agent.toolbox(agent.workspace is not None, agent.require_finish)
+    found = []
+    for number, rule in enumerate(policy.rules, 1):
+        if rule.enabled and not fnmatch.filter(tools, rule.tool):
+            advice = suggest(rule.tool, tools) or f" It has: {some(tools, 20)}."
+            found.append(
+                Verdict("rules", "warning", f'Rule {number} covers no tool of this agent: "{rule.tool}".{advice}')
+            )
+    return found
 
 
 def strongest_sandbox(folder: Path, database: Path) -> str:

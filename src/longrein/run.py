@@ -9,7 +9,7 @@ from typing import Any, Self
 from longrein.changeset import ChangeSet
 from longrein.core import approvals, commands, views
 from longrein.core import events as ev
-from longrein.core.errors import ConfigError, NotFoundError, RefusedError
+from longrein.core.errors import NotFoundError, RefusedError
 from longrein.core.settings import Limits
 from longrein.core.state import ACTIVE, RunState, State
 from longrein.core.text import clean, some
@@ -17,10 +17,9 @@ from longrein.engine.engine import Engine
 from longrein.engine.kit import check_can_go_on
 from longrein.engine.session import busy
 from longrein.journal.ledger import LedgerEntry
+from longrein.messages import Attachments, Incoming, incoming
 from longrein.models.providers import Redactor
 from longrein.snapshot import Output, RunSnapshot, Seen
-
-LONGEST_MESSAGE = 1_000_000
 
 
 class Run(RunSnapshot[Output]):
@@ -29,6 +28,9 @@ class Run(RunSnapshot[Output]):
     def __init__(self, engine: Engine, conversation: str, run_id: str, state: State) -> None:
         super().__init__(Seen(conversation, run_id, state))
         self._engine = engine
+        agent = engine.find_agent(self._seen.run)
+        if agent and agent.final_answer:
+            self._seen.parse = agent.final_answer.parse
 
     @property
     def changeset(self) -> ChangeSet | None:
@@ -77,11 +79,21 @@ class Run(RunSnapshot[Output]):
         begun = {self.id, *(r.run for r in records[:last] if isinstance(r.event, ev.RunStarted))}
         return views.transcript(record for record in records[:last] if record.run in begun)
 
-    async def reply(self, message: str, *, limits: Limits | None = None, by: str | None = None) -> Self:
+    async def reply(
+        self, message: str, *, attachments: Attachments = (), limits: Limits | None = None, by: str | None = None
+    ) -> Self:
         """Answer the run's question, or ask for a revision of what it has presented."""
-        event = ev.UserReplied(text=self._text(message), limits=limits, by=by)
+        said = await asyncio.to_thread(incoming, message, attachments, self._redactor)
+        event = ev.UserReplied(text=said.text, files=said.files, limits=limits, by=by)
         return await self._command(
-            lambda state, run, held, now: commands.reply(state, run, event), drives=True, limits=limits
+            lambda state, run, held, now: commands.reply(state, run, event), drives=True, limits=limits, said=said
+        )
+
+    async def compact(self, *, by: str | None = None) -> Self:
+        """Have the conversation's old turns summarised ahead of its next model turn."""
+        event = ev.CompactionRequested(by=by)
+        return await self._command(
+            lambda state, run, held, now: [event] if state.run and not state.compaction_due else []
         )
 
     async def steer(self, message: str, *, by: str | None = None) -> Self:
@@ -116,9 +128,13 @@ class Run(RunSnapshot[Output]):
         event = ev.ApprovalDecided(run=self.id, approval=clean(id), approved=approved, by=by, role=role, reason=reason)
         return await self._command(lambda state, run, held, now: approvals.decide(state, event), drives=True)
 
-    def _text(self, message: str) -> str:
+    @property
+    def _redactor(self) -> Redactor:
         agent = self._engine.find_agent(self._seen.run)
-        return message_text(message, Redactor(agent.api_key if agent else None))
+        return agent.redactor if agent else Redactor()
+
+    def _text(self, message: str) -> str:
+        return incoming(message, (), self._redactor).text
 
     async def pause(self, *, by: str | None = None) -> Self:
         """Stop a model call at once, and let a tool call end first. `resume` goes on from there."""
@@ -145,6 +161,7 @@ class Run(RunSnapshot[Output]):
         *,
         drives: bool = False,
         limits: Limits | None = None,
+        said: Incoming | None = None,
     ) -> Self:
         def decide_now(state: State, held: bool, now: float) -> Sequence[ev.Event]:
             run = state.find(self.id)
@@ -155,9 +172,12 @@ class Run(RunSnapshot[Output]):
         if drives and agent and self.status not in ("done", "cancelled"):  # refuse before anything is stored
             run = self._seen.run
             caps = self._engine.policy().caps(run.request.owner, time.time())
-            check_can_go_on(agent, self.setup, limits.over(run.limits) if limits else run.limits, caps)
+            endpoints = check_can_go_on(agent, self.setup, limits.over(run.limits) if limits else run.limits, caps)
+            if said:
+                said.check_for(endpoints[0])
         async with self._engine as engine:
-            self._seen.update(await engine.services.journal.command(self.conversation_id, self._seen.state, decide_now))
+            journal, blobs = engine.services.journal, said.blobs if said else None
+            self._seen.update(await journal.command(self.conversation_id, self._seen.state, decide_now, blobs=blobs))
         if drives:
             self._wake()
         return self
@@ -212,13 +232,3 @@ class Timeline:
             async for item in items:
                 if isinstance(item, ev.Record):
                     yield views.timeline_event(item)
-
-
-def message_text(text: str, redact: Redactor) -> str:
-    if not isinstance(text, str) or not text.strip():
-        raise ConfigError("The message is empty, or is not text. Say what the agent should do.")
-    if len(text) > LONGEST_MESSAGE:
-        raise ConfigError(
-            f"The message has {len(text):,} characters; the limit is {LONGEST_MESSAGE:,}. Put it in a file."
-        )
-    return redact(clean(text))

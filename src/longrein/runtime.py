@@ -1,5 +1,6 @@
 """The runtime: a journal, the agents that may run on it, and the dispatch of their runs."""
 
+import asyncio
 import json
 import os
 import re
@@ -19,12 +20,13 @@ from longrein.core.errors import ConfigError, NotFoundError, RefusedError
 from longrein.core.policy import Policy
 from longrein.core.state import State
 from longrein.core.text import parse_json, shorten
-from longrein.engine.definition import Definition
+from longrein.core.values import Setup
+from longrein.engine.definition import Definition, Output
 from longrein.engine.engine import Engine
 from longrein.engine.kit import check_can_go_on
 from longrein.journal.ledger import Grouping, Spending
-from longrein.models.providers import Redactor
-from longrein.run import Run, message_text
+from longrein.messages import Attachments, incoming
+from longrein.run import Run
 from longrein.snapshot import Approval
 
 _ID = re.compile(r"[^\x00-\x20\x7f-\x9f/\ud800-\udfff]{1,200}")
@@ -49,6 +51,7 @@ class Runtime:
     ) -> None:
         if deps is not None and not callable(deps):
             raise ConfigError("deps must be a function that makes the dependencies, so that a restart can call it.")
+        self._own_policy = policy is not None
         if database is None:
             installation = config.load()
             database, policy = installation.database, policy or installation.policy
@@ -63,7 +66,12 @@ class Runtime:
     def policy(self, policy: Policy) -> None:
         if not isinstance(policy, Policy):
             raise ConfigError(f"A runtime's policy must be a Policy, not {policy!r}.")
-        self._engine.policy_source = policy
+        self._engine.policy_source, self._own_policy = policy, True
+
+    def _setup(self, agent: Definition) -> Setup:
+        """A run under a policy that exists only in this program must not be carried on by one that lacks it."""
+        setup = agent.setup()
+        return setup.model_copy(update={"custom": True}) if self._own_policy and self.policy != Policy() else setup
 
     async def __aenter__(self) -> Self:
         await self._engine.__aenter__()
@@ -74,15 +82,16 @@ class Runtime:
 
     async def start(
         self,
-        agent: Definition,
+        agent: Definition[Output],
         goal: str,
         *,
+        attachments: Attachments = (),
         conversation_id: str | None = None,
         run_id: str | None = None,
         owner: str | None = None,
         context: Any = None,
         drive: Literal["server", "client"] = "server",
-    ) -> Run[str]:
+    ) -> Run[Output]:
         """Store a message and return its run at once. With `drive="client"` it moves only in `step()` or `wait()`.
 
         A message to a conversation queues behind a live run, answers one that waits for an answer
@@ -102,7 +111,8 @@ class Runtime:
         users = self.policy.users
         if owner is not None and users is not None and owner not in users:
             raise RefusedError(f'The owner "{owner}" is not among the policy\'s users. Add them.', code="forbidden")
-        goal = message_text(goal, Redactor(agent.api_key))
+        read = partial(incoming, goal, attachments, agent.redactor)
+        said = await asyncio.to_thread(read) if attachments else read()
         try:
             context = parse_json(json.dumps(context))
         except (TypeError, ValueError, RecursionError) as error:
@@ -118,8 +128,9 @@ class Runtime:
                 same = seen.find(run_id or "")
                 new = ev.RunQueued(
                     run=run_id or f"run_{secrets.token_hex(8)}",
-                    goal=goal,
-                    setup=same.request.setup if same else agent.setup(),
+                    goal=said.text,
+                    files=said.files,
+                    setup=same.request.setup if same else self._setup(agent),
                     limits=agent.limits,
                     owner=owner,
                     by=owner,
@@ -127,18 +138,21 @@ class Runtime:
                     client_driven=drive == "client",
                 )
                 if not same:
-                    check_can_go_on(agent, new.setup, new.limits, self.policy.caps(owner, time.time()))
+                    said.check_for(
+                        check_can_go_on(agent, new.setup, new.limits, self.policy.caps(owner, time.time()))[0]
+                    )
                 if new.setup.sandbox and new.setup.sandbox.mode in ("overlay", "landlock") and not same:
                     await engine.services.workspace(conversation, new.setup.workspace or "", new.setup.sandbox)
                 decide = partial(commands.message, new=new, named=run_id is not None)
                 try:
-                    state = await journal.command(conversation, seen, decide, owner)
+                    state = await journal.command(conversation, seen, decide, owner, said.blobs)
                     break
                 except RefusedError as error:  # two callers chose the same id at the same moment
                     if error.code != "run_exists" or last_try:
                         raise
-            run: Run[str] = Run(engine, conversation, new.run if state.find(new.run) else state.current.id, state)
-            engine.assign(run._seen.run, agent)
+            started = state.find(new.run) or state.current
+            engine.assign(started, agent)
+            run: Run[Any] = Run(engine, conversation, started.id, state)
             await run._note_holder()
         run._wake()
         return run

@@ -1,6 +1,7 @@
 """What can be read of a run and of its change set without waiting: how they stood when last looked at."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar, cast
@@ -68,6 +69,8 @@ class Seen:
     run_id: str
     state: State
     held: bool = True
+    parse: Callable[[str], Any] = json.loads
+    """For a typed answer. Without the agent, its JSON is all that is known."""
 
     @property
     def run(self) -> RunState:
@@ -181,7 +184,11 @@ class RunSnapshot(Generic[Output]):
 
     @property
     def output(self) -> Output | None:
-        return cast("Output | None", self._seen.run.output)
+        """With an output type, `None` until the run has given its answer."""
+        text = self._seen.run.output
+        if text is None or not self.setup.typed:
+            return cast("Output | None", text)
+        return cast("Output | None", self._seen.parse(text) if self._seen.run.answered else None)
 
     @property
     def question(self) -> str | None:
@@ -220,6 +227,11 @@ class RunSnapshot(Generic[Output]):
         return list(dict.fromkeys(filter(None, approved)))
 
     @property
+    def open_calls(self) -> list[dict[str, Any]]:
+        """The calls of the current turn that have no result yet."""
+        return [{"id": c.id, "name": c.name, "arguments": json.loads(c.arguments)} for c in self._seen.run.calls]
+
+    @property
     def tasks(self) -> list[Task]:
         return list(self._seen.run.tasks)
 
@@ -241,7 +253,7 @@ class RunSnapshot(Generic[Output]):
             "id": self.id,
             "conversation_id": self.conversation_id,
             "status": self.status,
-            "output": self.output,
+            "output": json.loads(run.output) if run.output and run.answered and self.setup.typed else run.output,
             "question": self.question,
             "error": self.error and self.error.model_dump(),
             "usage": {name: getattr(usage, name) for name in counts} | {"cost": cost},

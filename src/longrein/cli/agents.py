@@ -14,11 +14,12 @@ from longrein.cli.options import AgentFlags
 from longrein.core.errors import ConfigError
 from longrein.core.settings import Limits, Sandbox
 from longrein.core.values import Setup
+from longrein.models.providers import Model
 from longrein.runtime import Runtime
 
 
 def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
-    origin = {"config": str(cli.config.path)}
+    origin = {"config": str(cli.config.path) if cli.config.path.exists() else ""}
     if flags.agent and ":" in flags.agent:
         agent = _imported(cli.config, flags.agent, os.getcwd(), flags.model)
         origin |= {"import": flags.agent, "from": os.getcwd()}
@@ -64,7 +65,11 @@ def runtime_for(settings: config.Config, database: str, agent: Agent) -> Runtime
 def config_of(cli: Cli, setup: Setup) -> config.Config:
     """A run stays under the rules and budget of the file that it was started with."""
     stored = setup.origin.get("config")
-    return config.load(stored) if stored and not cli.config_file and os.path.exists(stored) else cli.config
+    if not stored or cli.config_file:
+        return cli.config
+    if not os.path.exists(stored):
+        raise ConfigError(f"This run is under the rules of {stored}, which is gone. Restore it, or pass --config FILE.")
+    return config.load(stored)
 
 
 def for_stored_run(settings: config.Config, setup: Setup, reference: str | None, base_url: str | None) -> Agent:
@@ -82,9 +87,13 @@ def for_stored_run(settings: config.Config, setup: Setup, reference: str | None,
             "Start that program again, or pass --agent module:attribute."
         )
     else:
-        agent = Agent(setup.model, **settings.model_settings(setup.model))
-    kept = setup.base_url if "base_url" in origin else agent.base_url
-    return replace(agent, name=setup.agent, origin=origin, base_url=base_url or kept)
+        agent = Agent(settings.model(setup.model))
+    kept = setup.routes[0].base_url if "base_url" in origin else agent.base_url
+    named = {model.name for model in agent.models}
+    dropped = (settings.model(route.model) for route in setup.routes[1:] if route.model not in named)
+    return replace(
+        agent, fallback=(*agent.models[1:], *dropped), name=setup.agent, origin=origin, base_url=base_url or kept
+    )
 
 
 def _imported(settings: config.Config, reference: str, folder: str, model: str | None) -> Agent:
@@ -102,9 +111,14 @@ def _imported(settings: config.Config, reference: str, folder: str, model: str |
         sys.path.append(sys.path.pop(sys.path.index(folder)))  # its files must not shadow what we import later
     if not isinstance(agent, Agent):
         raise ConfigError(f'"{reference}" is a {type(agent).__name__}, not an Agent. Name a longrein.Agent.')
-    if model and model != agent.model:
-        return replace(agent, model=model, **settings.model_settings(model))
-    unset = {
-        name: value for name, value in settings.model_settings(agent.model).items() if getattr(agent, name) is None
-    }
-    return replace(agent, **unset)
+    first, *rest = (_completed(own, settings.model(own.name)) for own in agent.models)
+    if model and model != first.name:
+        shorthand: dict[str, Any] = dict.fromkeys(("base_url", "api_key", "price", "max_output", "context_window"))
+        return replace(agent, model=settings.model(model), fallback=rest, **shorthand)
+    return replace(agent, model=first, fallback=rest)
+
+
+def _completed(own: Model, configured: Model) -> Model:
+    """What the Python code leaves at its default comes from the configuration."""
+    plain = Model(own.name)
+    return configured.model_copy(update={name: value for name, value in own if value != getattr(plain, name)})

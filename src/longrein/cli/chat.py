@@ -5,23 +5,26 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from longrein import diagnosis
 from longrein.blocking import block
 from longrein.cli import agents, report
 from longrein.cli.context import Cli
 from longrein.cli.following import attend
 from longrein.cli.keyboard import Keyboard
-from longrein.cli.options import AgentFlags, LimitFlags
+from longrein.cli.options import AgentFlags, Attach, LimitFlags
 from longrein.cli.output import styled
 from longrein.core import money
 from longrein.core.limits import DEFAULT_COST
 from longrein.run import Run
 
 
-def chat(cli: Cli, flags: AgentFlags, limits: LimitFlags) -> int:
+def chat(cli: Cli, flags: AgentFlags, limits: LimitFlags, attach: Attach = None) -> int:
     """Talk with an agent about a folder. Without a terminal, each line of input is a message."""
     agent = agents.for_new_run(cli, flags, limits.limits())
     setup = agent.setup()
     runtime = agents.runtime_for(cli.config, cli.config.database, agent)
+    for verdict in diagnosis.idle_rules(agent, runtime.policy):
+        cli.out.warn(verdict.detail)
     conversation = flags.conversation or f"conv_{secrets.token_hex(8)}"
     place = f" in {setup.workspace}" if setup.workspace else ""
     cost = money.dollars(DEFAULT_COST) if agent.limits.cost is None and setup.priced else agent.limits.cost
@@ -31,7 +34,9 @@ def chat(cli: Cli, flags: AgentFlags, limits: LimitFlags) -> int:
     code = 0
     keyboard = Keyboard() if cli.out.interactive else None
     for message in _typed(keyboard) if keyboard else _piped():
-        run = block(runtime.start(agent, message, conversation_id=conversation))
+        run = block(
+            runtime.start(agent, message, attachments=() if run else attach or (), conversation_id=conversation)
+        )
         code = attend(cli, runtime, run, keyboard=keyboard, chatting=True)
         if code == 130 and not cli.out.interactive:
             break

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Self
@@ -37,7 +37,7 @@ def sandbox_lines(data: Data) -> list[Text]:
 
 
 class Display:
-    def __init__(self, out: Output, run: Data) -> None:
+    def __init__(self, out: Output, run: Data, open_calls: Iterable[Data]) -> None:
         self._out = out
         self._began = time.monotonic()
         self._tasks: list[Data] = run["tasks"]
@@ -47,7 +47,7 @@ class Display:
         self._reserved = Decimal(0)
         self.typed: str | None = None
         """What the person is typing, where they can."""
-        self._calls: dict[str, Data] = {}
+        self._calls = {call["id"]: call for call in open_calls}
         self._announced: str | None = None
         self._streamed = self._line = self._tail = ""
         self._doing = "Starting"
@@ -125,7 +125,17 @@ class Display:
         if whole:
             self._note(*whole)
 
+    def _on_text_reset(self, data: Data) -> None:
+        self._end_text()
+        self._note(styled(("(That reply broke off, and was dropped.)", "dim")))
+
+    def _on_history_compacted(self, data: Data) -> None:
+        self._note(styled((f"Summarised {count(data['upto'], 'earlier message')} to make room.", "dim")))
+
     def _on_model_replied(self, data: Data) -> None:
+        if data["aside"]:
+            self._settle(data)
+            return
         if not data["text"].startswith(self._streamed):  # some live text was missed
             self._end_text()
         self._on_text_delta({"text": data["text"][len(self._streamed) :]})
@@ -138,9 +148,11 @@ class Display:
     def _on_model_failed(self, data: Data) -> None:
         self._end_text()
         self._settle(data)
-        if data["retry_at"]:
+        if data["retry_at"] and data["kind"] != "overflow":
+            what = "Retrying" if data["next_route"] == data["route"] else "Trying another model"
+            wait = data["retry_at"] - time.time()
             self._note(
-                styled((f"{data['message']} Retrying in {duration(data['retry_at'] - time.time() + 1)}.", "yellow"))
+                styled((f"{data['message']} {what}{f' in {duration(wait + 1)}' if wait > 0 else ''}.", "yellow"))
             )
 
     def _on_call_added(self, data: Data) -> None:
@@ -154,7 +166,11 @@ class Display:
 
     def _announce(self, data: Data) -> None:
         call = self._calls.pop(data["call"], None)
-        if call is None and data["tool"] in ("finish", "wait"):  # announced already, and answered only now
+        if call is None and data["tool"] in (
+            "finish",
+            "final_answer",
+            "wait",
+        ):  # announced already, and answered only now
             return
         if self._announced != data["call"] and (data["tool"] != "update_task" or data.get("ok") is False):
             first, *rest = call_lines(data["tool"], call["arguments"] if call and data["tool"] != "plan_tasks" else {})

@@ -39,8 +39,8 @@ def attend(
             _pause(run, cli.user)
             out.print(report.summary(run), *([] if chatting else report.next_steps(cli, run)))
             return 130
-        if run.output and not (out.terminal and run.output == shown):
-            out.print(*([""] if out.terminal else []), str(run.output))
+        if (answer_text := report.output_of(run)) and not (out.terminal and answer_text == shown):
+            out.print(*([""] if out.terminal else []), answer_text)
         closing = report.summary(run).append(f" · {duration(time.monotonic() - began)}", "dim")
         out.note("", closing)
         asking = out.interactive and run.status == "needs_approval"
@@ -62,10 +62,15 @@ def attend(
 def _ask_approvals(cli: Cli, run: Run[Any]) -> bool:
     """Whether the run can go on."""
     for approval in run.approvals:
+        cli.out.forget_typing()
         cli.out.print("", *report.approval_lines(approval))
         if approval.approvers:
             continue
-        choice = (cli.out.ask("Allow this? [y]es, [n]o, or empty to decide later: ") or "").lower()
+        choice: str | None = "?"
+        while choice and (choice := choice.lower()) not in ("y", "yes", "n", "no"):
+            choice = cli.out.ask("Allow this? [y]es, [n]o, or empty to decide later: ")
+        if choice is None:
+            break
         try:
             if choice in ("y", "yes"):
                 block(run.approve(approval.id, by=cli.user))
@@ -117,7 +122,7 @@ def follow(cli: Cli, runtime: Runtime, run: Run[Any], keyboard: Keyboard | None 
 
     if _parked_for_long(run) and not cli.out.terminal:
         return ""
-    display = Display(cli.out, run.to_dict())
+    display = Display(cli.out, run.to_dict(), run.open_calls)
     future = submit(work())
     try:
         with display, keyboard or nullcontext():

@@ -52,7 +52,9 @@ def show(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
             "Waits until": data["waiting_until"] and local_time(data["waiting_until"]),
         }
         cli.out.print(report.summary(run), *(styled((f"{k + ':':14}", "dim"), v) for k, v in facts.items() if v))
-        cli.out.print(*task_lines(data["tasks"]), *(["", str(run.output), ""] if run.output else []))
+        cli.out.print(
+            *task_lines(data["tasks"]), *(["", report.output_of(run), ""] if data["output"] is not None else [])
+        )
         cli.out.print(*report.outcome(run), *report.next_steps(cli, run))
 
 

@@ -29,6 +29,7 @@ COMMANDS: dict[str, list[Callable[..., int | None]]] = {
         running.steer,
         running.pause,
         running.cancel,
+        running.compact,
     ],
     "Decide": [deciding.approvals, deciding.approve, deciding.deny],
     "Review": [reviewing.diff, reviewing.apply, reviewing.undo, reviewing.discard],

@@ -14,6 +14,7 @@ RunId = Annotated[str | None, Argument(metavar="[RUN]", help="By default, the fo
 AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="A configured agent, or module:attribute.")]
 Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, such as openai:gpt-5.")]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The provider's address.")]
+Attach = Annotated[list[Path] | None, Option("--attach", metavar="FILE", help="Send an image, a PDF or a text file.")]
 Detach = Annotated[bool, Option("--detach", help="Leave the run working in the background.")]
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import termios
 from contextlib import suppress
 from typing import TextIO
 
@@ -73,6 +74,11 @@ class Output:
     def error(self, code: str, message: str) -> None:
         self._write(self._err, [styled(("Error: ", "bold red"), message)])
         self.value({"error": {"code": code, "message": message}})
+
+    def forget_typing(self) -> None:
+        """What was typed before a person could see a question is not its answer."""
+        with suppress(termios.error):
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
     def ask(self, prompt: str) -> str | None:
         """`None` for Ctrl-C or Ctrl-D, which leave things as they are."""

@@ -55,7 +55,16 @@ def result_lines(tool: str, outcome: str, text: str) -> list[str]:
     elif tool in ("read_file", "list_dir", "search", "read_result"):
         lines = [count(len(lines), "line")] if len(lines) != 1 or tool == "read_file" else lines
     else:
-        quiet = ("write_file", "edit_file", "delete_file", "finish", "ask_user", "plan_tasks", "update_task")
+        quiet = (
+            "write_file",
+            "edit_file",
+            "delete_file",
+            "finish",
+            "final_answer",
+            "ask_user",
+            "plan_tasks",
+            "update_task",
+        )
         lines = [] if tool in quiet else lines[:3]
     return [shorten(line, WIDEST) for line in lines]
 

@@ -55,6 +55,17 @@ def status_of(run: Run[Any]) -> Text:
     return styled((status, STATUS_STYLES.get(status, "yellow")))
 
 
+def output_of(run: Run[Any]) -> str:
+    output = run.to_dict()["output"]
+    return (
+        ""
+        if output is None
+        else output
+        if isinstance(output, str)
+        else json.dumps(output, ensure_ascii=False, indent=2)
+    )
+
+
 def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n")
 

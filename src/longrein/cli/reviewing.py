@@ -71,6 +71,7 @@ def apply(
                 f"Without a terminal, apply needs the --hash that this shows: {cli.command('diff', run.id)}"
             )
         hash = changeset.hash
+        cli.out.forget_typing()
         cli.out.print(coloured_diff(block(changeset.diff())), *report.review(run))
         if (cli.out.ask(f"Apply {some(only) if only else 'these changes'}? [y/N] ") or "").lower() not in ("y", "yes"):
             cli.out.print("Nothing was applied.")
@@ -102,6 +103,7 @@ def ask_to_apply(cli: Cli, run: Run[Any], *, revisable: bool) -> str | None:
     out = cli.out
     while changeset := run.changeset:
         hash = changeset.hash
+        out.forget_typing()
         out.print("", coloured_diff(block(changeset.diff())))
         choices = ["yes", "no", "discard", *["revise"] * revisable]
         prompt = f"Apply these changes? [y]es, [n]ot now, {'[r]evise, ' * revisable}[d]iscard: "

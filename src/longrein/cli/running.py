@@ -2,21 +2,24 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from longrein import diagnosis
 from longrein.blocking import block
 from longrein.cli import agents, report
 from longrein.cli.context import Cli
 from longrein.cli.following import attend
-from longrein.cli.options import AgentFlags, AgentName, BaseUrl, Detach, Folder, LimitFlags, RunId
+from longrein.cli.options import AgentFlags, AgentName, Attach, BaseUrl, Detach, Folder, LimitFlags, RunId
 from longrein.cli.output import styled
 from longrein.core.errors import ConfigError, LongreinError, RefusedError
 from longrein.core.state import ACTIVE, ENDED
 from longrein.core.textfile import decode
-from longrein.run import LONGEST_MESSAGE, Run
+from longrein.messages import LONGEST_MESSAGE
+from longrein.run import Run
 from longrein.runtime import Runtime
 
 
@@ -26,12 +29,17 @@ def run(
     flags: AgentFlags,
     limits: LimitFlags,
     run_id: Annotated[str | None, Option(metavar="ID", help="The same id again carries that run on.")] = None,
+    attach: Attach = None,
     detach: Detach = False,
 ) -> int:
     """Have an agent work on a folder. Nothing in it changes until you apply the diff."""
     agent = agents.for_new_run(cli, flags, limits.limits())
     runtime = agents.runtime_for(cli.config, cli.config.database, agent)
-    started = block(runtime.start(agent, _text(goal), conversation_id=flags.conversation, run_id=run_id))
+    for verdict in diagnosis.idle_rules(agent, runtime.policy):
+        cli.out.warn(verdict.detail)
+    started = block(
+        runtime.start(agent, _text(goal), attachments=attach or (), conversation_id=flags.conversation, run_id=run_id)
+    )
     if started.status == "running" and not started.crashed:
         raise RefusedError(f"The run {started.id} is busy in another process. Wait for it, or pause it.", code="busy")
     if started.status == "paused":
@@ -66,12 +74,13 @@ def reply(
     folder: Folder = None,
     agent: AgentName = None,
     base_url: BaseUrl = None,
+    attach: Attach = None,
     detach: Detach = False,
 ) -> int:
     """Answer a run's question, or ask for a revision of its changes."""
     found, text = run_and_text(cli, words, folder)
     runtime, found = take_up(cli, found, agent, base_url)
-    block(found.reply(text, limits=limits.limits(), by=cli.user))
+    block(found.reply(text, attachments=attach or (), limits=limits.limits(), by=cli.user))
     return go(cli, runtime, found, detach, agent, base_url)
 
 
@@ -82,7 +91,16 @@ def steer(
 ) -> None:
     """Tell a run something while it works. It reaches the agent ahead of its next call."""
     found, text = run_and_text(cli, words, folder)
-    _say(cli, block(found.steer(text, by=cli.user)))
+    if block(found.steer(text, by=cli.user)).status == "needs_approval":
+        cli.out.warn("The call that waits for approval will not run now. Resume the run to deliver your message.")
+    _say(cli, found)
+
+
+def compact(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
+    """Have a conversation's old turns summarised ahead of its next model turn."""
+    found = block(cli.find(run_id, folder).compact(by=cli.user))
+    cli.out.print("The old turns will be summarised before the next model turn. The transcript keeps them.")
+    cli.out.value(found.to_dict())
 
 
 def pause(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
@@ -92,7 +110,10 @@ def pause(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
 
 def cancel(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Stop a run for good. Its staged changes are kept."""
-    _say(cli, block(cli.find(run_id, folder).cancel(by=cli.user)))
+    found = cli.find(run_id, folder)
+    with suppress(ConfigError):  # to notify whom the run's own file names; a cancel must work even without it
+        found = block(Runtime(cli.config.database, policy=agents.config_of(cli, found.setup).policy).get(found.id))
+    _say(cli, block(found.cancel(by=cli.user)))
 
 
 def run_and_text(cli: Cli, words: list[str], folder: Path | None) -> tuple[Run[Any], str]:

@@ -56,7 +56,8 @@ def doctor(cli: Cli, folder: Folder = None) -> int:
         verdicts.append(Verdict("config", "error", str(error)))
         settings = config.Config(places.config_file(), config.File())
     try:
-        verdicts.append(diagnosis.model(Agent(**settings.agent())))
+        agent = Agent(**settings.agent())
+        verdicts += [*diagnosis.idle_rules(agent, settings.policy()), *map(diagnosis.model, agent.models)]
     except ConfigError as error:
         verdicts.append(Verdict("model", "warning" if error.code == "no_model" else "error", str(error)))
 

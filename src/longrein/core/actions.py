@@ -13,6 +13,11 @@ class CallModel:
 
 
 @dataclass(frozen=True, slots=True)
+class Compact:
+    """Call the model for a summary of the old turns."""
+
+
+@dataclass(frozen=True, slots=True)
 class CallTool:
     call: Call
 
@@ -38,7 +43,7 @@ class Rest:
     until: float | None = None
 
 
-Action = CallModel | CallTool | Sleep | Write | Rest
+Action = CallModel | Compact | CallTool | Sleep | Write | Rest
 
 
 def write(*events: ev.Event) -> Write:

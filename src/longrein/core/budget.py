@@ -29,6 +29,9 @@ class Purse:
     def reached(self) -> Failure:
         limit = f"{self.limit:,} tokens" if self.in_tokens else money.shown(money.dollars(self.limit))
         message = f"The worst case of one more model call does not fit the limit of {limit} ({self.setting})."
+        if "cost_per_" in self.setting:
+            used, period = money.shown(money.dollars(self.limit - self.left)), self.setting.rpartition("_")[2]
+            message += f" {used} of it is spent. Raise it, or resume in the next UTC {period}."
         return Failure(code="max_tokens" if self.in_tokens else "max_cost", message=message)
 
 

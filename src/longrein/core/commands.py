@@ -18,7 +18,7 @@ INTERRUPTED = "A new message interrupted this run. Its work so far carries on in
 def message(state: State, held: bool, now: float, new: ev.RunQueued, *, named: bool) -> list[ev.Event]:
     """A new message queues, answers or interrupts. With its own id or other settings, it is its own run."""
     if same := state.find(new.run):
-        if same.request.goal != new.goal:
+        if (same.request.goal, same.request.files) != (new.goal, new.files):
             raise RefusedError(
                 f'The run "{new.run}" already exists with another goal. Use a new run id for a new goal.',
                 code="conflict",
@@ -33,7 +33,7 @@ def message(state: State, held: bool, now: float, new: ev.RunQueued, *, named: b
         same_terms = (new.limits, _terms(new)) == (run.request.limits, _terms(run.request))
         if named or not same_terms or (state.queue and run.status == "awaiting_review"):
             return [ended_as_done(state), new]
-        return [ev.UserReplied(text=new.goal, by=new.by)]
+        return [ev.UserReplied(text=new.goal, files=new.files, by=new.by)]
     crashed = run.status == "running" and not held and not run.request.client_driven
     if crashed or run.status in ("paused", "needs_approval"):
         return [*_closing(state, held, now, failure(run, now, "interrupted", INTERRUPTED)), new]

@@ -9,7 +9,7 @@ from datetime import date
 
 from longrein.core import events as ev
 from longrein.core import limits, recovery, staging
-from longrein.core.actions import Action, CallModel, CallTool, Rest, Sleep, failure, result, write
+from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest, Sleep, failure, result, write
 from longrein.core.finishing import conclude
 from longrein.core.modes import MODES
 from longrein.core.state import ENDED, State
@@ -130,7 +130,7 @@ def _before_turn(state: State, now: float) -> Action | None:
         return write(ev.NoteAdded(source="date", text=today))
     if state.news:
         return write(ev.NoteAdded(source="changes", text=" ".join([*state.news, staging.summary(state.entries)])))
-    return None
+    return Compact() if state.compaction_due else None
 
 
 _RULES: tuple[Callable[[State, float], Action | None], ...] = (

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, JsonValue
 
 from longrein.core.settings import Limits
 from longrein.core.text import clean
-from longrein.core.values import Call, Check, Entry, Failure, Finding, Outcome, Setup, Task, Tokens, Value
+from longrein.core.values import Call, Check, Entry, Failure, File, Finding, Outcome, Setup, Task, Tokens, Value
 
 Name = Annotated[str | None, BeforeValidator(lambda name: name if name is None else clean(str(name)))]
 """Who gave a command. Applications often have numbers for that."""
@@ -52,6 +52,7 @@ class RunQueued(Command):
 
     run: str
     goal: str
+    files: tuple[File, ...] = ()
     setup: Setup
     limits: Limits
     owner: str | None = None
@@ -61,6 +62,7 @@ class RunQueued(Command):
 
 class UserReplied(Command):
     text: str
+    files: tuple[File, ...] = ()
     limits: Limits | None = None
 
 
@@ -90,6 +92,10 @@ class ApprovalDecided(Command):
     approved: bool
     role: str | None = None
     reason: str | None = None
+
+
+class CompactionRequested(Command):
+    pass
 
 
 class GrantRevoked(Command):
@@ -153,8 +159,9 @@ class PromptFixed(Event):
 
 
 class AddressChanged(Event):
-    """The run's model is now reached here."""
+    """One of the run's models is now reached here."""
 
+    route: int
     base_url: str
 
 
@@ -181,26 +188,51 @@ class ModelCalled(Event):
 
 
 class ModelReplied(Event):
-    public = ("stop", "tokens", "cost")
+    public = ("stop", "tokens", "cost", "aside")
     text: str = ""
     calls: tuple[Call, ...] = ()
     stop: Literal["end", "length", "filter"] = "end"
     tokens: Tokens | None = None
     cost: int | None = None
+    aside: bool = False
+    """It answers a call of the engine's own, so it is booked but is no turn."""
     reasoning: dict[str, JsonValue] | None = None
     """The provider's own fields, replayed only to the model that made them."""
 
 
 class ModelFailed(Event):
-    public = ("kind", "retry_at", "released", "cost")
+    public = ("kind", "retry_at", "released", "cost", "route", "next_route")
     kind: str
     message: str
     retry_at: float | None = None
     """When to try again; `None` if that would not help."""
+    route: int = 0
+    ready_at: float | None = None
+    """When that same model may be tried again."""
+    next_route: int = 0
+    window: int | None = None
+    """The context window, if the error said."""
     released: bool = False
     """It was refused or never sent, so it cost nothing."""
     tokens: Tokens | None = None
     cost: int | None = None
+
+
+class CompactionNeeded(Event):
+    """The next request would come near the context window."""
+
+
+class CompactionSkipped(Event):
+    """There was too little to summarise."""
+
+
+class HistoryCompacted(Event):
+    """For the model, a summary takes the place of the first `upto` messages. The journal keeps them all."""
+
+    public = ("upto",)
+    upto: int
+    summary: str
+    size: int
 
 
 # Tools
@@ -244,6 +276,7 @@ class ToolFinished(Event):
     outcome: Outcome = "ok"
     by: str | None = None
     """What denied the call."""
+    files: tuple[File, ...] = ()
     whole: str | None = None
     """The blob with the whole result, where `text` is only its head and tail."""
 

@@ -7,6 +7,7 @@ from longrein.core.actions import Action, CallTool, result, write
 from longrein.core.state import State
 from longrein.core.values import Call, Check
 
+FINAL_ANSWER = "final_answer"
 ACCEPTED = "Accepted. The run has ended."
 AFTER_FINISH = "This call was skipped: it came after finish."
 REJECTED = "Not finished: {what} failed. Fix the cause and finish again.\n\n{output}"

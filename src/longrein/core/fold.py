@@ -1,13 +1,15 @@
 """State is a fold of events: one small rule for each kind."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from longrein.core import approvals, limits, spending, staging
+from longrein.core import approvals, compaction, limits, spending, staging
 from longrein.core import events as ev
+from longrein.core.finishing import FINAL_ANSWER
 from longrein.core.history import NO_REPLY
 from longrein.core.modes import MODES
 from longrein.core.state import RunState, Size, State
+from longrein.core.values import File
 
 E = TypeVar("E", bound=ev.Event)
 Rule = Callable[[State, E, float], State]
@@ -60,11 +62,18 @@ def _reopen(run: RunState, event: ev.UserReplied | ev.RunResumed) -> RunState:
     raised = event.limits.over(run.limits) if event.limits else run.limits
     run = run.moved("queued")._replace(limits=raised, output=None, error=None, spend=run.spend._replace(overrun=None))
     retrying = tuple(failed for failed in run.model_failures[-1:] if failed.retry_at)  # never early, even so
-    return run._replace(failures={}, model_failures=retrying, poor_replies=0, recent=(), warned=False)
+    return run._replace(
+        route=run.route if retrying else 0,
+        failures={},
+        model_failures=retrying,
+        poor_replies=0,
+        recent=(),
+        warned=False,
+    )
 
 
-def _said(state: State, text: str) -> State:
-    return state._replace(size=spending.grown(state.size, text), typed=(*state.typed, text))
+def _said(state: State, text: str, files: Sequence[File] = ()) -> State:
+    return state._replace(size=spending.grown(state.size, text, files=files), typed=(*state.typed, text))
 
 
 @_rule(ev.RunQueued)
@@ -80,13 +89,13 @@ def _started(state: State, event: ev.RunStarted, time: float) -> State:
     run = run._replace(clock=time, steers=unheard + run.steers)
     past = {**state.past, state.run.id: state.run} if state.run else state.past
     state = state._replace(run=run, queue=state.queue[1:], past=past, size=spending.grown(state.size, NO_REPLY))
-    return staging.remind(_said(state, run.request.goal))
+    return staging.remind(_said(state, run.request.goal, run.request.files))
 
 
 @_rule(ev.UserReplied)
 def _replied(state: State, event: ev.UserReplied, time: float) -> State:
     run = _reopen(state.current, event)._replace(question=None, asked=time, replies=(), reply_due=True)
-    return staging.remind(_said(state._replace(run=run), event.text))
+    return staging.remind(_said(state._replace(run=run), event.text, event.files))
 
 
 @_rule(ev.RunSteered)
@@ -124,6 +133,8 @@ def _paused(run: RunState, event: ev.RunPaused, time: float) -> RunState:
 
 @_run_rule(ev.RunResumed)
 def _resumed(run: RunState, event: ev.RunResumed, time: float) -> RunState:
+    if run.ending and event.limits:  # if the new limits are reached too, it winds up afresh
+        run = run._replace(ending=None, replies=(), reply_due=True)
     if run.status == "failed" and run.told_to_stop:
         return _reopen(run, event)._replace(replies=(), reply_due=True)
     if run.status in ("failed", "paused", "needs_approval"):
@@ -157,7 +168,8 @@ def _limit_reached(run: RunState, event: ev.LimitReached, time: float) -> RunSta
 def _ended(state: State, event: ev.RunEnded, time: float) -> State:
     run = state.current
     run = run.moved(event.status)._replace(summary=(run.turns, event.output) if run.ending else run.summary)
-    run = run._replace(question=None, answer=None, answer_results=(), timer=None, ending=None)
+    answered = event.error is None and (run.answer is not None or (run.answered and run.output is not None))
+    run = run._replace(answered=answered, question=None, answer=None, answer_results=(), timer=None, ending=None)
     state = state._replace(
         run=run._replace(output=event.output, error=event.error, open_questions=event.open_questions)
     )
@@ -172,7 +184,9 @@ def _prompt_fixed(state: State, event: ev.PromptFixed, time: float) -> State:
 
 @_run_rule(ev.AddressChanged)
 def _address_changed(run: RunState, event: ev.AddressChanged, time: float) -> RunState:
-    setup = run.request.setup.model_copy(update={"base_url": event.base_url})
+    routes = list(run.request.setup.routes)
+    routes[event.route] = routes[event.route].model_copy(update={"base_url": event.base_url})
+    setup = run.request.setup.model_copy(update={"routes": tuple(routes)})
     return run._replace(request=run.request.model_copy(update={"setup": setup}))
 
 
@@ -205,11 +219,15 @@ def _model_called(run: RunState, event: ev.ModelCalled, time: float) -> RunState
 def _model_replied(state: State, event: ev.ModelReplied, time: float) -> State:
     run = state.current
     assert run.model_call
+    spend = spending.settled(run.spend, run.model_call, event, time - run.clock)
+    if event.aside:  # the overflows stay, so that a compaction which did not help is not repeated for ever
+        overflows = tuple(failed for failed in run.model_failures if failed.kind == "overflow")
+        return state._replace(run=run._replace(model_call=None, model_failures=overflows, spend=spend))
     run = run._replace(
         model_call=None,
         model_failures=(),
         turns=run.turns + 1,
-        spend=spending.settled(run.spend, run.model_call, event, time - run.clock),
+        spend=spend,
         calls=event.calls,
         begun=(),
         failed_now=(),
@@ -222,12 +240,39 @@ def _model_replied(state: State, event: ev.ModelReplied, time: float) -> State:
     return state._replace(run=run, size=spending.replied(state.size, event))
 
 
-@_run_rule(ev.ModelFailed)
-def _model_failed(run: RunState, event: ev.ModelFailed, time: float) -> RunState:
+@_rule(ev.ModelFailed)
+def _model_failed(state: State, event: ev.ModelFailed, time: float) -> State:
+    run = state.current
     assert run.model_call
-    counted = () if event.kind == "interrupted" else (event,)
-    spend = spending.settled(run.spend, run.model_call, event, 0)
-    return run._replace(model_call=None, model_failures=run.model_failures + counted, spend=spend)
+    model, spend = run.model_call.model, spending.settled(run.spend, run.model_call, event, 0)
+    run = run._replace(model_call=None, spend=spend)
+    if event.kind != "interrupted":
+        run = run._replace(model_failures=(*run.model_failures, event), route=event.next_route)
+    if event.kind == "overflow" and event.retry_at and event.next_route == event.route:
+        window = event.window or state.windows.get(model) or compaction.estimate(state.size)
+        return state._replace(run=run, compaction_due=True, windows={**state.windows, model: window})
+    return state._replace(run=run)
+
+
+@_rule(ev.CompactionRequested)
+def _compaction_requested(state: State, event: ev.CompactionRequested, time: float) -> State:
+    return state._replace(compaction_due=True)
+
+
+@_rule(ev.CompactionNeeded)
+def _compaction_needed(state: State, event: ev.CompactionNeeded, time: float) -> State:
+    return state._replace(compaction_due=True)
+
+
+@_rule(ev.CompactionSkipped)
+def _compaction_skipped(state: State, event: ev.CompactionSkipped, time: float) -> State:
+    return state._replace(compaction_due=False, compacted=state.size.history)
+
+
+@_rule(ev.HistoryCompacted)
+def _compacted(state: State, event: ev.HistoryCompacted, time: float) -> State:
+    size = Size(event.size, event.size + (state.prompt.size if state.prompt else 0))
+    return state._replace(size=size, compaction_due=False, compacted=event.size)
 
 
 @_run_rule(ev.CallAdded)
@@ -254,14 +299,16 @@ def _tool_finished(state: State, event: ev.ToolFinished, time: float) -> State:
         state = state._replace(long_results={**state.long_results, call.id: event.whole})
     if call.engine:
         return state._replace(run=run._replace(answer_results=(*run.answer_results, event)))
-    if event.outcome in ("error", "refused"):
+    if event.outcome in ("error", "refused") or (event.outcome == "denied" and event.by != "person"):
         run = _failed_again(run, call.name)
     elif event.outcome == "ok" and call.name in run.failures:
         run = run._replace(failures={**run.failures, call.name: 0})
-    made = call.name, call.arguments, event.whole or event.text
+    made = call.name, call.arguments, event.whole or event.text, *(file.hash for file in event.files)
     recent = (*run.recent[1 - limits.LOOP_END * limits.LONGEST_CYCLE :], made)
     run = run._replace(recent=recent, warned=run.warned and made in run.recent)
-    return state._replace(run=run, size=spending.grown(state.size, event.text + (call.provider_id or "")))
+    return state._replace(
+        run=run, size=spending.grown(state.size, event.text + (call.provider_id or ""), files=event.files)
+    )
 
 
 def _failed_again(run: RunState, tool: str) -> RunState:
@@ -306,7 +353,9 @@ def _checked(run: RunState, event: ev.AnswerChecked, time: float) -> RunState:
 
 @_run_rule(ev.AnswerRejected)
 def _rejected(run: RunState, event: ev.AnswerRejected, time: float) -> RunState:
-    return _failed_again(run, "finish")._replace(answer=None, answer_results=())
+    return _failed_again(run, FINAL_ANSWER if run.request.setup.typed else "finish")._replace(
+        answer=None, answer_results=()
+    )
 
 
 @_run_rule(ev.AnswerWithdrawn)

@@ -1,4 +1,4 @@
-"""The model's view of the journal: a list of messages that only grows at its end."""
+"""The model's view of the journal: a list of messages that, until it is compacted, only grows at its end."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,10 +6,12 @@ from typing import Literal
 from pydantic import JsonValue
 
 from longrein.core import events as ev
-from longrein.core.values import Call
+from longrein.core.values import Call, File
 
 NO_REPLY = "[This request was interrupted before I replied.]"
 NO_OUTPUT = "(no output)"
+MOST_PINNED = 5
+"""Of a run's later messages from its owner, so many outlive a compaction word for word, beside the goal."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +23,10 @@ class Message:
     answers: str | None = None
     """The wire id of the call that this result answers."""
     failed: bool = False
+    files: tuple[File, ...] = ()
     model: str | None = None
     reasoning: dict[str, JsonValue] | None = None
+    epoch: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +36,17 @@ class ToolSpec:
     parameters: dict[str, JsonValue]
 
 
+def note(source: str, text: str) -> Message:
+    return Message("user", f'<context source="{source}">\n{text}\n</context>')
+
+
 @dataclass
 class History:
     messages: list[Message] = field(default_factory=list)
-    _goals: dict[str, str] = field(default_factory=dict)
+    epoch: int = 0
+    """Counts the rewrites of the request's prefix. Signed reasoning holds only within its own."""
+    _pinned: list[Message] = field(default_factory=list)
+    _goals: dict[str, Message] = field(default_factory=dict)
     _unanswered: dict[str, str] = field(default_factory=dict)
     _wire_ids: set[str] = field(default_factory=set)
     _model: str | None = None
@@ -44,24 +55,45 @@ class History:
         match event:
             case ev.ModelCalled():
                 self._model = event.model
-            case ev.ModelReplied() if event.calls or event.text.strip():
+            case ev.ModelReplied(aside=False) if event.calls or event.text.strip():
                 calls = tuple((self._wire_id(call), call) for call in event.calls)
-                message = Message("assistant", event.text, calls, model=self._model, reasoning=event.reasoning)
-                self.messages.append(message)
+                self.messages.append(
+                    Message(
+                        "assistant", event.text, calls, model=self._model, reasoning=event.reasoning, epoch=self.epoch
+                    )
+                )
             case ev.ToolFinished() if event.call in self._unanswered:
-                text = event.text if event.text.strip() else NO_OUTPUT
-                wire_id = self._unanswered.pop(event.call)
-                self.messages.append(Message("tool", text, answers=wire_id, failed=event.outcome != "ok"))
+                text, wire_id = event.text if event.text.strip() else NO_OUTPUT, self._unanswered.pop(event.call)
+                self.messages.append(
+                    Message("tool", text, answers=wire_id, failed=event.outcome != "ok", files=event.files)
+                )
             case ev.RunQueued():
-                self._goals[event.run] = event.goal
+                self._goals[event.run] = Message("user", event.goal, files=event.files)
             case ev.RunStarted():
                 if self.messages and self.messages[-1].role == "user":
                     self.messages.append(Message("assistant", NO_REPLY))
-                self.messages.append(Message("user", self._goals.pop(event.run)))
-            case ev.UserReplied() | ev.SteerDelivered(call=None):
-                self.messages.append(Message("user", event.text))
+                self._pinned = [self._goals.pop(event.run)]
+                self.messages += self._pinned
+            case ev.UserReplied() | ev.SteerDelivered():
+                said = Message("user", event.text, files=getattr(event, "files", ()))
+                self._pinned = [self._pinned[0], *self._pinned[1:][1 - MOST_PINNED :], said]
+                if not getattr(event, "call", None):  # or else it is in that call's result
+                    self.messages.append(said)
             case ev.NoteAdded():
-                self.messages.append(Message("user", f'<context source="{event.source}">\n{event.text}\n</context>'))
+                self.messages.append(note(event.source, event.text))
+            case ev.PromptFixed():
+                self.epoch += 1
+            case ev.HistoryCompacted():
+                self.messages, self.epoch = self.compacted(event.upto, event.summary), self.epoch + 1
+
+    def compacted(self, upto: int, summary: str) -> list[Message]:
+        """The messages with a summary in place of the first ones. What the owner said in this run stays."""
+        kept = self.messages[upto:]
+        there = set(map(id, kept))
+        return [*(message for message in self._pinned if id(message) not in there), note("summary", summary), *kept]
+
+    def is_pinned(self, message: Message) -> bool:
+        return any(message is pinned for pinned in self._pinned)
 
     def _wire_id(self, call: Call) -> str:
         """The provider's own id where that is unique, since some providers check their format."""

@@ -1,11 +1,12 @@
 """When a run has reached a limit, and how it then ends: with a last turn that says what is done and what is left."""
 
 import json
+import math
 
 from longrein.core import events as ev
 from longrein.core import money
 from longrein.core.actions import Action, CallModel, CallTool, result, write
-from longrein.core.finishing import checked, engine_call
+from longrein.core.finishing import FINAL_ANSWER, checked, engine_call
 from longrein.core.recovery import CUT_SHORT, interrupted
 from longrein.core.state import RunState, State
 from longrein.core.text import count, some
@@ -14,7 +15,7 @@ from longrein.core.values import Failure
 DEFAULT_COST = 5 * money.UNIT
 TOOL_FAILURES = 5
 ROUND_TURNS = 200
-LOOP_WARNING, LOOP_END, LONGEST_CYCLE = 4, 8, 3
+LOOP_WARNING, LOOP_END, LONGEST_CYCLE = 4, 8, 8
 SHORTEST_LAST_TURN = 10.0
 LIMIT_CODES = frozenset({"max_turns", "max_tool_calls", "max_tokens", "max_cost", "timeout", "tool_failures", "loop"})
 
@@ -65,11 +66,11 @@ def at_any_time(state: State, now: float) -> Action | None:
 
 def before_turn(run: RunState) -> Action | None:
     turns = turn_limit(run)
-    if turns and run.turns + (turns >= 4) >= turns:
+    if turns and run.turns + (turns >= 4 and run.turns > run.summary[0]) >= turns:
         return _reached("max_turns", f"The run reached its limit of {count(turns, 'turn')}.")
     most = TOOL_FAILURES if run.limits.tool_failures is None else run.limits.tool_failures
     for tool, failures in run.failures.items():
-        if most and failures >= most:
+        if failures >= (most or (TOOL_FAILURES if tool == FINAL_ANSWER else math.inf)):
             checks = some(f"`{check.command}`" for check in run.checks if not check.passed) if tool == "finish" else ""
             what = f"The verification {checks}" if checks else f'The tool "{tool}"'
             return _reached("tool_failures", f"{what} failed {failures} times in a row.")

@@ -5,7 +5,10 @@ from typing import Protocol
 
 from longrein.core import events as ev
 from longrein.core.actions import Action, CallModel, write
+from longrein.core.finishing import FINAL_ANSWER
 from longrein.core.state import RunState
+
+TYPED_ONLY = f"Text does not end this run. Give your answer by calling {FINAL_ANSWER}."
 
 
 class Mode(Protocol):
@@ -32,6 +35,8 @@ class React:
         if run.reply_due:
             return CallModel()
         text = "".join(reply.text for reply in run.replies)
+        if run.request.setup.typed:
+            return write(ev.AnswerRejected(), ev.NoteAdded(source="check", text=TYPED_ONLY))
         if run.request.setup.require_finish:
             return write(ev.QuestionAsked(question=text))
         return write(ev.AnswerProposed(text=text))

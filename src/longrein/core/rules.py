@@ -99,7 +99,7 @@ def _first(rules: Sequence[tuple[str, Rule]], subject: Subject) -> Ruling | None
 
 def _matches(rule: Rule, text: str) -> bool:
     if rule.match:
-        return fnmatch.fnmatchcase(text, rule.match)
+        return fnmatch.fnmatchcase(text.replace("\xa0", " "), rule.match.replace("\xa0", " "))
     import regex
 
     return regex.search(rule.regex or "", text, timeout=MATCH_SECONDS) is not None

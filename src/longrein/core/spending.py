@@ -1,10 +1,13 @@
 """The fold rules for what a run has used: tokens, money and time; and for the size of its next request."""
 
+from collections.abc import Sequence
+
 from pydantic_core import to_json
 
 from longrein.core import events as ev
+from longrein.core.history import Message
 from longrein.core.state import RunState, Size, Spend
-from longrein.core.values import Tokens
+from longrein.core.values import File, Tokens
 
 MESSAGE_FRAMING, CALL_FRAMING = 64, 80
 """Tokens allowed for what a wire and a chat template put around each message, and each tool call."""
@@ -50,16 +53,25 @@ def timed(before: RunState, after: RunState, event: ev.Event, time: float) -> Ru
     return after._replace(clock=time, spend=after.spend._replace(seconds=after.spend.seconds + until - before.clock))
 
 
-def grown(size: Size, text: str, framing: int = MESSAGE_FRAMING) -> Size:
-    """No token is shorter than a byte, so a text's length on the wire bounds its tokens."""
-    added = len(to_json(text)) + framing
-    return Size(size.history + added, size.bound + added, size.growth + added)
+def message_size(message: Message) -> int:
+    """No token is shorter than a byte, so a message's length on the wire bounds its tokens."""
+    calls = "".join(f"{call.name}{call.arguments}{id}{call.extra or ''}" for id, call in message.calls)
+    text = f"{message.text}{calls}{message.answers or ''}{message.reasoning or ''}"
+    framing = MESSAGE_FRAMING + CALL_FRAMING * len(message.calls)
+    return len(to_json(text)) + framing + sum(file.allowance for file in message.files)
+
+
+def grown(size: Size, text: str, framing: int = MESSAGE_FRAMING, files: Sequence[File] = ()) -> Size:
+    return _plus(size, len(to_json(text)) + framing + sum(file.allowance for file in files))
 
 
 def replied(size: Size, reply: ev.ModelReplied) -> Size:
-    calls = "".join(f"{call.name}{call.arguments}{call.provider_id}{call.extra or ''}" for call in reply.calls)
-    text = f"{reply.text}{calls}{reply.reasoning or ''}"
-    after = grown(size._replace(growth=0), text, MESSAGE_FRAMING + CALL_FRAMING * len(reply.calls))
+    calls = tuple((call.provider_id or call.id, call) for call in reply.calls)
+    added = message_size(Message("assistant", reply.text, calls, reasoning=reply.reasoning))
     if reply.tokens is None or not reply.tokens.input:
-        return after
-    return after._replace(bound=reply.tokens.input + max(reply.tokens.output, after.growth))
+        return _plus(size._replace(growth=0), added)
+    return Size(size.history + added, reply.tokens.input + max(reply.tokens.output, added), added, reply.tokens.input)
+
+
+def _plus(size: Size, added: int) -> Size:
+    return Size(size.history + added, size.bound + added, size.growth + added, size.counted)

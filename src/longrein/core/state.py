@@ -53,6 +53,8 @@ class Size(NamedTuple):
     """The next request has at most this many tokens."""
     growth: int = 0
     """Bytes added since the last request."""
+    counted: int = 0
+    """The part of the bound that the provider has counted."""
 
 
 class ApprovalState(NamedTuple):
@@ -100,6 +102,8 @@ class RunState(NamedTuple):
     steers: tuple[str, ...] = ()
     parked_until: float | None = None
 
+    route: int = 0
+    """Which of its models it calls."""
     model_calls: int = 0
     model_call: ev.ModelCalled | None = None
     """Sent, and not yet answered."""
@@ -127,6 +131,8 @@ class RunState(NamedTuple):
 
     question: str | None = None
     output: str | None = None
+    answered: bool = False
+    """The output is an accepted answer, and not a summary or a question."""
     open_questions: tuple[str, ...] = ()
     error: Failure | None = None
     changeset: str | None = None
@@ -190,6 +196,11 @@ class State(NamedTuple):
     long_results: Mapping[str, str] = _EMPTY
     """Blobs, by call."""
     size: Size = Size()
+    compaction_due: bool = False
+    compacted: int = 0
+    """The history's size after the last compaction."""
+    windows: Mapping[str, int] = _EMPTY
+    """What overflows have shown of each model's context window."""
     typed: tuple[str, ...] = ()
     """What the owner has written."""
     approvals: Mapping[str, ApprovalState] = _EMPTY

@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
@@ -24,6 +25,13 @@ def parse_json(text: str | bytes) -> JsonValue:
         return _cleaned(json.loads(text, strict=False, parse_constant=_no_constant), MAX_NESTING)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_NESTING} levels deep") from None
+
+
+def storable(fields: dict[str, Any]) -> dict[str, JsonValue]:
+    """A provider's own fields, fit for the journal. Raises ValueError if they cannot be."""
+    value = parse_json(json.dumps(fields))
+    assert isinstance(value, dict)
+    return value
 
 
 def _no_constant(name: str) -> None:

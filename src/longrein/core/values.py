@@ -29,19 +29,39 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Setup(Value):
-    """What a run was started with, so that any process can carry it on. It never holds a key."""
+class Route(Value):
+    """A model and where it is reached."""
 
-    agent: str
     model: str
     base_url: str
+    key_variable: str | None = None
     own_key: bool = False
-    """The key did not come from the provider's usual variable, so that variable's must not be sent instead."""
+    """The agent itself held the key, so the provider's usual variable must not be sent instead."""
     priced: bool = False
     price: Price | None = None
     """The user's own, where there is one."""
     max_output: int | None = None
     context_window: int | None = None
+
+
+class File(Value):
+    """An attachment. Its bytes are a blob."""
+
+    name: str
+    media_type: str
+    hash: str
+    allowance: int
+    """The most tokens that it is taken to cost."""
+
+
+class Setup(Value):
+    """What a run was started with, so that any process can carry it on. It never holds a key."""
+
+    agent: str
+    routes: tuple[Route, ...]
+    """The model, and then its fallbacks."""
+    typed: bool = False
+    """The answer is JSON that fits the agent's output type."""
     mode: str = "react"
     kind: RunKind = "conversation"
     scope_gate: bool = False
@@ -52,9 +72,17 @@ class Setup(Value):
     require_finish: bool = False
     unattended: bool = False
     custom: bool = False
-    """The agent has tools, instructions, rules or hooks, so these settings alone cannot stand in for it."""
+    """The agent or its runtime has more than is stored here, so these settings alone cannot stand in for it."""
     origin: dict[str, str] = {}
     """Where the door that started the run found the agent."""
+
+    @property
+    def model(self) -> str:
+        return self.routes[0].model
+
+    @property
+    def priced(self) -> bool:
+        return any(route.priced for route in self.routes)
 
 
 class Call(Value):

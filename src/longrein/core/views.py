@@ -8,7 +8,7 @@ from typing import Any
 
 from longrein.core import events as ev
 from longrein.core import money
-from longrein.core.values import Call
+from longrein.core.values import Call, File
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
 
     def add_goal(record: ev.Record) -> None:
         assert isinstance(record.event, ev.RunQueued)
-        add(record, "user", record.event.goal)
+        add(record, "user", _with_files(record.event.goal, record.event.files))
 
     for record in records:
         match event := record.event:
@@ -89,7 +89,14 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
             case ev.RunStarted():
                 add_goal(queued.pop(event.run))
             case ev.UserReplied() | ev.SteerDelivered():
-                add(record, "user", event.text)
+                add(record, "user", _with_files(event.text, getattr(event, "files", ())))
+            case ev.HistoryCompacted():
+                add(
+                    record,
+                    "engine",
+                    f"{event.upto} earlier messages were summarised for the model.",
+                    summary=event.summary,
+                )
             case ev.ModelReplied() if event.calls:
                 add(record, "assistant", event.text, tool_calls=[_call(call) for call in event.calls])
             case ev.ModelReplied() if event.text:
@@ -97,7 +104,14 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
             case ev.CallAdded():
                 add(record, "engine", "", tool_calls=[_call(event.call)])
             case ev.ToolFinished():
-                add(record, "tool", event.text, tool=event.tool, call=event.call, outcome=event.outcome)
+                add(
+                    record,
+                    "tool",
+                    _with_files(event.text, event.files),
+                    tool=event.tool,
+                    call=event.call,
+                    outcome=event.outcome,
+                )
             case ev.AnswerProposed():
                 answer = event
             case ev.RunEnded() if answer:
@@ -109,6 +123,10 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
     for record in queued.values():
         add_goal(record)
     return entries
+
+
+def _with_files(text: str, files: Iterable[File]) -> str:
+    return "\n".join(filter(None, [text, *(f"[{file.media_type}: {file.name}]" for file in files)]))
 
 
 def _call(call: Call) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """What an agent is made of, checked when it is made. `longrein.Agent` adds the ways to run one."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
@@ -15,16 +16,24 @@ from longrein.core.settings import Limits, Price, Sandbox
 from longrein.core.text import clean, suggest
 from longrein.core.values import Setup
 from longrein.engine.hooks import Hook
-from longrein.models import prices, providers
+from longrein.engine.routes import route_of
+from longrein.models import providers
+from longrein.models.providers import Model
 from longrein.tools import builtin, control
 from longrein.tools.define import Tool
+from longrein.tools.output import FinalAnswer
+
+Output = TypeVar("Output", default=Any, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Definition:
-    model: str
-    """`provider:name`."""
+class Definition(Generic[Output]):
+    model: str | Model
+    """`provider:name`, or a `Model` with settings."""
     _: KW_ONLY
+    fallback: Sequence[str | Model] = ()
+    """Tried in turn when the model fails."""
+    output_type: type[Output] | None = None
     name: str = "default"
     instructions: str = ""
     tools: Sequence[Callable[..., Any] | str] = ()
@@ -54,26 +63,43 @@ class Definition:
 
     def __post_init__(self) -> None:
         self._take_tables()
-        kinds = {"model": str, "name": str, "instructions": str, "limits": Limits, "sandbox": Sandbox}
+        kinds = {"name": str, "instructions": str, "limits": Limits, "sandbox": Sandbox}
         for name, kind in kinds.items():
             if not isinstance(getattr(self, name), kind):
                 raise ConfigError(f"An agent's {name} must be a {kind.__name__}, not {getattr(self, name)!r}.")
         for name in "verify", "base_url", "api_key":
             if not isinstance(getattr(self, name), str | None):
                 raise ConfigError(f"An agent's {name} must be a string.")
-        providers.profile_of(self.model)
-        if self.base_url:
-            providers.check_url(self.base_url)
+        _ = self.models
         if self.mode not in MODES:
             raise ConfigError(
                 f'There is no mode "{self.mode}".{suggest(self.mode, MODES)} The modes are {", ".join(MODES)}.'
             )
-        for name in "max_output", "context_window":
-            if (tokens := getattr(self, name)) is not None and not (isinstance(tokens, int) and tokens > 0):
-                raise ConfigError(f"{name} is {tokens!r}. Give a number of tokens, more than 0.")
         if self.verify and self.workspace is None:
             raise ConfigError("verify is a command to run in the workspace, and this agent has none. Give it one.")
         self.toolbox(self.workspace is not None, self.require_finish)
+
+    @cached_property
+    def models(self) -> tuple[Model, ...]:
+        """The model, with this agent's shorthand settings for it, and then the fallbacks."""
+        chain = [self.model, *([self.fallback] if isinstance(self.fallback, str | Model) else self.fallback)]
+        for one in chain:
+            if not isinstance(one, str | Model):
+                raise ConfigError(f'A model is a name such as "openai:gpt-5", or a Model, not {one!r}.')
+            providers.profile_of(one if isinstance(one, str) else one.name)
+        first, *rest = (Model(one) if isinstance(one, str) else one for one in chain)
+        names = "base_url", "api_key", "price", "max_output", "context_window"
+        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return (Model(**dict(first) | given) if given else first), *rest
+
+    @cached_property
+    def final_answer(self) -> FinalAnswer | None:
+        return None if self.output_type in (None, str) else FinalAnswer(self.output_type)
+
+    @property
+    def redactor(self) -> providers.Redactor:
+        keys = (model.api_key or os.environ.get(model.key_variable or "") for model in self.models)
+        return providers.Redactor(*keys)
 
     def _take_tables(self) -> None:
         """Settings may be given as the dicts that they are in the configuration file."""
@@ -111,9 +137,10 @@ class Definition:
         given = builtin.for_workspace() if workspace else [control.finish] if require_finish else []
         box: dict[str, Tool] = {}
         for item in *given, *self._own_tools:
+            item = self.final_answer if self.final_answer and item is control.finish else item
             if box.setdefault(item.spec.name, item) is not item:
                 raise ConfigError(f'Two tools are named "{item.name}". Rename one with tool(function, name="...").')
-        return box
+        return box | ({self.final_answer.name: self.final_answer} if self.final_answer else {})
 
     def stands_for(self, setup: Setup) -> bool:
         """Whether this agent, which has the right name, may drive a run. Most agents are named "default"."""
@@ -122,17 +149,11 @@ class Definition:
 
     def setup(self) -> Setup:
         """What a new run keeps of this agent. Raises ConfigError if it could not start."""
-        endpoint = providers.resolve(self.model, self.base_url, self.api_key)
         root = None if self.workspace is None else existing_folder(self.workspace)
         return Setup(
             agent=self.name,
-            model=self.model,
-            base_url=endpoint.base_url,
-            own_key=bool(self.api_key),
-            priced=prices.price_of(replace(endpoint, price=self.price), time.time()) is not None,
-            price=self.price,
-            max_output=self.max_output,
-            context_window=self.context_window,
+            routes=tuple(map(route_of, self.models)),
+            typed=self.final_answer is not None,
             mode=self.mode,
             scope_gate=self.scope_gate,
             stop_hooks=any(hook.on_stop for hook in self.hooks),
@@ -141,7 +162,7 @@ class Definition:
             verify=self.verify,
             require_finish=self.require_finish,
             unattended=self.unattended,
-            custom=bool(self.tools or self.instructions or self.rules or self.hooks),
+            custom=bool(self.tools or self.instructions or self.rules or self.hooks or self.final_answer),
             origin=dict(self.origin),
         )
 

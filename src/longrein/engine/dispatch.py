@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from longrein.core import events as ev
-from longrein.core.actions import Action, CallModel, CallTool, Rest
+from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest
 from longrein.core.decide import next_action
 from longrein.core.errors import LongreinError, RefusedError, StorageError
 from longrein.core.recovery import loose_ends
@@ -67,7 +67,7 @@ class Dispatcher:
         def wanted(state: State, action: Action) -> bool:
             run = state.find(run_id)
             assert run
-            if isinstance(action, CallModel):
+            if isinstance(action, CallModel | Compact):
                 done = CallTool in kinds or run.turns > turns
             else:
                 done = isinstance(action, CallTool) and CallModel in kinds and not action.call.engine

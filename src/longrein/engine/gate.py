@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from longrein.core import approvals, limits, rules
 from longrein.core import events as ev
-from longrein.core.actions import result
+from longrein.core.actions import Write, result
 from longrein.core.approvals import Need
 from longrein.core.errors import ToolError
 from longrein.core.text import clean, parse_json, some, suggest
@@ -34,6 +34,8 @@ async def _steer(passage: Passage) -> Stop | None:
     run, call = passage.session.state.current, passage.call
     if not run.steers or call.engine or run.started:
         return None
+    if any(approval.status == "denied" for approval in approvals.of_call(passage.session.state, call)):
+        return None  # the denial must be heard, and the steer follows it
     text = run.steers[0]
     return [result(call, "skipped", STEERED.format(text=text)), ev.SteerDelivered(text=text, call=call.id)]
 
@@ -140,8 +142,10 @@ async def _approved(passage: Passage) -> Stop | None:
     for approval in approvals.of_call(state, call):  # whether or not it is still needed
         if approval.status == "denied":
             return _denied(passage, "person", approvals.denial(approval))
+    asked = (approval.request for approval in approvals.of_call(state, call) if approval.status == "open")
+    still_open = [Need(request.reason, request.approvers, request.resource) for request in asked]
     waits: list[float] = []
-    for need in passage.needs:
+    for need in *passage.needs, *still_open:  # a question to a person is not withdrawn by a change of the rules
         found = approvals.standing(state, call, passage.final, need)
         if found and found.status == "approved":
             if found.request.call == call.id and found.decided > found.request.until and not state.current.started:
@@ -163,7 +167,7 @@ async def _requests(first: Passage, now: float) -> list[ev.Event]:
     """
     session, passages = first.session, [first]
     for call in () if first.kit.before_hooks or first.call.engine else session.state.current.calls[1:]:
-        if call.name in ("ask_user", "finish"):
+        if call.name in ("ask_user", "finish", "final_answer"):
             break
         later = Passage(session, first.kit, first.policy, call)
         for step in _JUDGING:
@@ -188,7 +192,10 @@ async def _requests(first: Passage, now: float) -> list[ev.Event]:
 
 
 async def _within_limits(passage: Passage) -> Stop | None:
-    reached = limits.before_call(passage.session.state.current)
+    state = passage.session.state
+    if isinstance(late := limits.at_any_time(state, time.time()), Write):  # the steps above may have taken long
+        return late.events
+    reached = limits.before_call(state.current)
     return [ev.LimitReached(error=reached)] if reached else None
 
 

@@ -2,24 +2,26 @@
 
 import hashlib
 import json
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from longrein.core.errors import ConfigError, ToolError
+from longrein.core import events as ev
+from longrein.core.errors import ToolError
 from longrein.core.history import ToolSpec
 from longrein.core.modes import MODES
 from longrein.core.policy import Policy
 from longrein.core.settings import Limits
 from longrein.core.state import State
 from longrein.core.values import Setup
+from longrein.engine import routes
 from longrein.engine.definition import Definition, existing_folder
 from longrein.engine.hooks import guard
 from longrein.engine.prompts import system_prompt
 from longrein.journal.ledger import Caps
-from longrein.models import chat, prices, providers
+from longrein.models import prices, providers
+from longrein.models.wire import Encoder, alias
 from longrein.tools import control
 from longrein.tools.define import Context, Tool
 from longrein.tools.host import Host, Result
@@ -28,36 +30,14 @@ if TYPE_CHECKING:
     from longrein.sandbox.workspace import Workspace
 
 
-def endpoint_for(agent: Definition, setup: Setup) -> providers.Endpoint:
-    """A run keeps its model. The agent's settings for one count only while it still names that model."""
-    same = agent.model == setup.model
-    key = agent.api_key if same or (agent.base_url or "").rstrip("/") == setup.base_url else None
-    if setup.own_key and not key and not same:
-        raise ConfigError(
-            f'This run uses "{setup.model}" with a key of its own. Resume it with its own agent.', code="no_key"
-        )
-    endpoint = providers.resolve(setup.model, (same and agent.base_url) or setup.base_url, key)
-    described = ("price", "max_output", "context_window")
-    return replace(endpoint, **{name: (same and getattr(agent, name)) or getattr(setup, name) for name in described})
-
-
-def require_price(model: str, limits: Limits, caps: Caps) -> None:
-    """For a model that has none: an unknown price is not zero, so no limit of money could hold."""
-    if setting := "limits.cost" if limits.cost else next((name for _, name in caps.values()), None):
-        raise ConfigError(
-            f'{setting} is set, but no price is known for "{model}". '
-            f'Add [models."{model}"].price, or Agent(price=...), in dollars for a million tokens.',
-            code="no_price",
-        )
-
-
-def check_can_go_on(agent: Definition, setup: Setup, limits: Limits, caps: Caps) -> None:
+def check_can_go_on(agent: Definition, setup: Setup, limits: Limits, caps: Caps) -> list[providers.Endpoint]:
     """Raise now what would stop the run later, before anything is stored."""
-    endpoint = endpoint_for(agent, setup)
-    if prices.price_of(endpoint, time.time()) is None:
-        require_price(setup.model, limits, caps)
+    found = routes.endpoints(agent.models, setup.routes)
+    for endpoint in found:
+        routes.require_price(endpoint, limits, caps)
     if setup.workspace:
         existing_folder(setup.workspace)
+    return found
 
 
 @dataclass
@@ -66,15 +46,15 @@ class Kit:
     agent: Definition
     setup: Setup
     workspace: "Workspace | None"
-    encoder: tuple[str, chat.Encoder] | None = None
-    """With the fingerprint of the prefix that it has encoded."""
+    encoder: tuple[ev.PromptFixed, Encoder] | None = None
+    """With the prefix that it has encoded."""
     _fingerprints: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.endpoint = endpoint_for(self.agent, self.setup)
-        self.redact = providers.Redactor(self.endpoint.key, self.agent.api_key)
+        self.endpoints = routes.endpoints(self.agent.models, self.setup.routes)
+        self.redact = providers.Redactor(*(secret for endpoint in self.endpoints for secret in endpoint.secrets))
         self.tools = self.agent.toolbox(self.workspace is not None, self.setup.require_finish)
-        self.window = prices.window_of(self.endpoint)
+        self._real_names = {alias(name): name for name in self.tools if alias(name) != name}
         self.before_hooks = [hook.before_tool for hook in self.agent.hooks if hook.before_tool]
         self.has_guards = bool(self.before_hooks) or any(
             callable(t.approval) or t.resources for t in self.tools.values()
@@ -109,27 +89,38 @@ class Kit:
             tuple(n for n, tool in self.tools.items() if tool.right and tool.right not in role.rights) if role else ()
         )
 
-    def usual_cap(self, input_tokens: int) -> int:
+    def endpoint(self, state: State) -> providers.Endpoint:
+        return self.endpoints[state.current.route]
+
+    def window(self, state: State) -> int | None:
+        endpoint = self.endpoint(state)
+        return min(filter(None, (prices.window_of(endpoint), state.windows.get(endpoint.model))), default=None)
+
+    def usual_cap(self, state: State, input_tokens: int) -> int:
         """Some servers refuse a cap that would not fit the window beside the input."""
-        most = self.endpoint.profile.max_output
-        return (
-            min(most, self.window // 2, max(self.window - input_tokens, self.window // 16)) or 1
-            if self.window
-            else most
-        )
+        endpoint, window = self.endpoint(state), self.window(state)
+        most = endpoint.settings.max_output or endpoint.profile.max_output
+        if window is None:
+            return most
+        fitting = max(window * 19 // 20 - input_tokens, window // 16, 16)
+        return min(most, fitting, most if endpoint.settings.max_output else max(window // 2, 16))
+
+    def with_real_names(self, reply: ev.ModelReplied) -> ev.ModelReplied:
+        if not self._real_names:
+            return reply
+        calls = (call.model_copy(update={"name": self._real_names.get(call.name, call.name)}) for call in reply.calls)
+        return reply.model_copy(update={"calls": tuple(calls)})
 
     def system(self, date: str, withheld: Sequence[str]) -> str:
         rights = sorted({self.tools[name].right or "" for name in withheld})
         return self.redact(system_prompt(self.agent, self.setup, self.workspace, self.tools, rights, date))
 
-    def fingerprint(self, specs: Sequence[ToolSpec], withheld: Sequence[str]) -> str:
+    def fingerprint(self, endpoint: providers.Endpoint, specs: Sequence[ToolSpec], withheld: Sequence[str]) -> str:
         """Differs when the request's prefix would, apart from the date."""
-        names = tuple(spec.name for spec in specs)
-        if names not in self._fingerprints:
-            parts = [
-                self.setup.model,
-                self.system("", withheld),
-                [[s.name, s.description, s.parameters] for s in specs],
-            ]
-            self._fingerprints[names] = hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
-        return self._fingerprints[names]
+        key = endpoint.model, endpoint.base_url, *(spec.name for spec in specs)
+        if key not in self._fingerprints:
+            settings = endpoint.settings.model_dump(include={"name", "reasoning_effort", "images"})
+            tools = [[spec.name, spec.description, spec.parameters] for spec in specs]
+            parts = [settings, endpoint.base_url, self.system("", withheld), tools]
+            self._fingerprints[key] = hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+        return self._fingerprints[key]

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from longrein.core import events as ev
-from longrein.core.actions import Action, CallModel, CallTool, Rest, Sleep, Write
+from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest, Sleep, Write
 from longrein.core.decide import next_action
 from longrein.core.state import State
-from longrein.engine.model_call import prepare_model_call
+from longrein.engine.model_call import prepare_compaction, prepare_model_call
 from longrein.engine.session import Session, Step
 from longrein.engine.tool_call import prepare_tool_call
 
@@ -42,6 +42,7 @@ async def _sleep(session: Session, action: Sleep) -> Step:
 
 _PREPARE: Mapping[type, Callable[[Session, Any], Awaitable[Step]]] = {
     CallModel: prepare_model_call,
+    Compact: prepare_compaction,
     CallTool: prepare_tool_call,
     Write: _write,
     Sleep: _sleep,

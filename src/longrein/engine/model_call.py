@@ -1,93 +1,195 @@
-"""One attempt at a model turn: the reservation of its worst case, and then its reply or failure."""
+"""One attempt at a model call, for a turn or for a summary: its reservation, and then its reply or failure."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 
-from longrein.core import budget, limits, money, spending
+from longrein.core import budget, compaction, limits, money, spending
 from longrein.core import events as ev
-from longrein.core.actions import CallModel
-from longrein.core.history import ToolSpec
+from longrein.core.actions import CallModel, Compact, failure
+from longrein.core.history import History, Message
 from longrein.core.policy import Policy
 from longrein.core.settings import Price
 from longrein.core.values import Failure
-from longrein.engine.kit import Kit, require_price
+from longrein.engine.kit import Kit
+from longrein.engine.routes import require_price
 from longrein.engine.session import Session, Step
-from longrein.models import chat, prices
+from longrein.models import prices, retries
 from longrein.models.failures import ModelError, describe
+from longrein.models.wire import Encoder
+from longrein.models.wires import ENCODERS
 
 FIRST_WAIT, LONGEST_WAIT = 0.1, 10.0
 """Seconds until a run looks again at money that other runs hold."""
+AMPLE_CALLS = 20
+"""With room for so many worst cases, the shared accounts are not read ahead of the transaction that checks them."""
+TOO_LONG = "There is nothing left to summarise: the instructions, the tools and the message alone are too long."
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    session: Session
+    kit: Kit
+    encoder: Encoder
+    history: History
+    called: ev.ModelCalled
+    price: Price | None
 
 
 async def prepare_model_call(session: Session, action: CallModel) -> Step:
-    kit, policy, now = await session.kit(), session.services.policy(), time.time()
-    run = session.state.current
+    kit, policy = await session.kit(), session.services.policy()
+    encoder = await _fix_prompt(session, kit, policy)
+    state, run = session.state, session.state.current
+    window = kit.window(state)
+    if window and not run.ending and compaction.is_near(state.size, window, encoder.endpoint.settings.max_output):
+        if state.size.history - state.compacted > window * compaction.BYTES_A_TOKEN // 8:  # or it would gain too little
+            return Step([ev.CompactionNeeded()])
+    notes = [ev.NoteAdded(source="limit", text=limits.LAST_TURN)] if run.ending else []
+    size = spending.grown(state.size, limits.LAST_TURN, 2 * spending.MESSAGE_FRAMING) if notes else state.size
+    attempt = await _reserve(session, kit, policy, encoder, size.bound, kit.usual_cap(state, compaction.estimate(size)))
+    if isinstance(attempt, Step):
+        return attempt
+    return Step([*notes, attempt.called], partial(_turn, attempt), repeatable=True)
+
+
+async def prepare_compaction(session: Session, action: Compact) -> Step:
+    kit, policy = await session.kit(), session.services.policy()
+    if session.state is not session.committed:  # the history holds only what is committed
+        await session.commit()
+        return Step(())
+    state, history, run = session.state, session.history, session.state.current
+    overflows = sum(failed.kind == "overflow" for failed in run.model_failures)
+    now = compaction.estimate(state.size)
+    window = min(kit.window(state) or 4 * now + 8000, now if overflows else 10**9)
+    upto = compaction.cut(history, 0 if overflows > 1 else min(window // 4, now // 3))
+    gain = compaction.gain(history, upto)
+    if gain < 4 * budget.SMALLEST_CAP:
+        upto = compaction.cut(history, 0)
+        gain = compaction.gain(history, upto)
+    if gain < 4 * budget.SMALLEST_CAP:
+        if overflows:
+            return Step([failure(run, time.time(), "provider", f"{run.model_failures[-1].message} {TOO_LONG}")])
+        return Step([ev.CompactionSkipped()])
+    text = compaction.material(history.messages[:upto], (window * 2 // 3) >> max(overflows - 1, 0))
+    endpoint = kit.endpoint(state)
+    encoder = ENCODERS[endpoint.profile.wire](
+        endpoint, compaction.SUMMARISER, (), session.blobs.get, session.conversation
+    )
+    request = History([Message("user", text)])
+    room = max(min(compaction.LONGEST_SUMMARY, window // 8, gain // 2), budget.SMALLEST_CAP)
+    most = min(endpoint.settings.max_output or 10**9, max(2 * room, min(window // 8, 4096)))  # reasoning counts too
+    attempt = await _reserve(
+        session, kit, policy, encoder, encoder.prefix_size + compaction.size_of(request.messages), most
+    )
+    if isinstance(attempt, Step):
+        return attempt
+    attempt = replace(attempt, history=request)
+    return Step([attempt.called], partial(_summarise, attempt, upto, room), repeatable=True)
+
+
+async def _reserve(
+    session: Session, kit: Kit, policy: Policy, encoder: Encoder, bound: int, most: int
+) -> _Attempt | Step:
+    """The call with the largest output cap that fits; or else what happens in its place."""
+    state, run, endpoint, now = session.state, session.state.current, encoder.endpoint, time.time()
     session.caps = policy.caps(run.request.owner, now)
     if session.caps and session.committed.run and session.committed.run.model_call:
         await session.commit()  # the shared accounts must show our own last call as settled
         return Step(())
-    await _fix_prompt(session, kit, policy)
-
-    price, size = prices.price_of(kit.endpoint, now), session.state.size
-    if price is None:
-        require_price(kit.endpoint.model, run.limits, session.caps)
-    notes = [ev.NoteAdded(source="limit", text=limits.LAST_TURN)] if run.ending else []
-    bound = spending.grown(size, limits.LAST_TURN, 2 * spending.MESSAGE_FRAMING).bound if notes else size.bound
-    input_tokens, cap = min(bound, kit.window or bound), kit.endpoint.max_output
-    purses = budget.own_purses(run) + (await session.services.journal.purses(session.caps) if session.caps else [])
-    if purses or price:
-        verdict = budget.output_cap(run, purses, price, input_tokens, size.growth, cap or kit.usual_cap(input_tokens))
-        if isinstance(verdict, Failure):
-            return Step([ev.LimitReached(error=verdict)])
-        if isinstance(verdict, budget.Wait):
-            return Step([ev.TimerSet(until=now + min(LONGEST_WAIT, FIRST_WAIT * 1.5 ** min(run.waits, 20)))])
-        cap = verdict
-    rates = money.dearest(price, input_tokens) if price else None
+    if (price := prices.price_of(endpoint, now)) is None:
+        require_price(endpoint, run.limits, session.caps)
+    input_tokens = min(bound, prices.window_of(endpoint) or bound)
+    rate_in, rate_out = money.dearest(price, input_tokens) if price else (0, 0)
+    purses = [purse for purse in budget.own_purses(run) if price or purse.in_tokens]
+    if session.caps and session.room <= AMPLE_CALLS * (input_tokens * rate_in + most * rate_out):
+        purses += await session.services.journal.purses(session.caps)
+    cap = budget.output_cap(run, purses, price, input_tokens, state.size.growth, most)
+    if isinstance(cap, Failure):
+        return Step([ev.LimitReached(error=cap)])
+    if isinstance(cap, budget.Wait):
+        return Step([ev.TimerSet(until=now + min(LONGEST_WAIT, FIRST_WAIT * 1.5 ** min(run.waits, 20)))])
+    needed = (
+        purses or price or endpoint.settings.max_output or endpoint.profile.wire == "messages" or state.compaction_due
+    )
     called = ev.ModelCalled(
         number=run.model_calls + 1,
-        model=kit.endpoint.model,
+        model=endpoint.model,
         input=input_tokens,
-        max_output=cap,
-        cost=min(input_tokens * rates[0] + (cap or 0) * rates[1], money.DEAREST_CALL) if rates else None,
-        limited=bool(purses),
+        max_output=cap if needed else None,
+        cost=min(input_tokens * rate_in + cap * rate_out, money.DEAREST_CALL) if price else None,
+        limited=bool(purses or session.caps),
     )
-    return Step([*notes, called], partial(_call, session, kit, cap, price), repeatable=True)
+    return _Attempt(session, kit, encoder, session.history, called, price)
 
 
-async def _fix_prompt(session: Session, kit: Kit, policy: Policy) -> None:
+async def _fix_prompt(session: Session, kit: Kit, policy: Policy) -> Encoder:
     """Keep the conversation's frozen prefix, unless the model, the instructions or the tools have changed."""
-    state = session.state
-    specs: Sequence[ToolSpec] = [tool.spec for tool in kit.offered(state, policy).values()]
+    state, endpoint = session.state, kit.endpoint(session.state)
+    specs = [tool.spec for tool in kit.offered(state, policy).values()]
     withheld = kit.withheld(state, policy)
-    fingerprint = kit.fingerprint(specs, withheld)
-    if state.prompt is None or state.prompt.fingerprint != fingerprint:
+    fingerprint = kit.fingerprint(endpoint, specs, withheld)
+    if state.prompt and state.prompt.fingerprint == fingerprint:
+        if kit.encoder and kit.encoder[0] == state.prompt and kit.encoder[1].endpoint is endpoint:
+            return kit.encoder[1]
+        prompt, system = state.prompt, (await asyncio.to_thread(session.blobs.get, state.prompt.system)).decode()
+    else:
         today = date.today().isoformat()
-        system = kit.system(today, withheld)
-        kit.encoder = fingerprint, chat.Encoder(kit.endpoint, system, specs)
-        blob, size = session.blobs.put(system.encode()), kit.encoder[1].prefix_size
-        session.intend([ev.PromptFixed(system=blob, fingerprint=fingerprint, date=today, size=size)])
-    elif kit.encoder is None or kit.encoder[0] != fingerprint:
-        stored = await asyncio.to_thread(session.blobs.get, state.prompt.system)
-        kit.encoder = fingerprint, chat.Encoder(kit.endpoint, stored.decode(), specs)
+        prompt, system = None, kit.system(today, withheld)
+    encoder = ENCODERS[endpoint.profile.wire](endpoint, system, specs, session.blobs.get, session.conversation)
+    if prompt is None:
+        blob = session.blobs.put(system.encode())
+        prompt = ev.PromptFixed(system=blob, fingerprint=fingerprint, date=today, size=encoder.prefix_size)
+        session.intend([prompt])
+    kit.encoder = prompt, encoder
+    return encoder
 
 
-async def _call(session: Session, kit: Kit, cap: int | None, price: Price | None) -> list[ev.Event]:
-    assert kit.encoder
-    run, endpoint = session.state.current, kit.endpoint
-    body = kit.encoder[1].request(session.history.messages, cap, no_calls=run.ending is not None)
+async def _turn(attempt: _Attempt) -> list[ev.Event]:
+    session, shown = attempt.session, False
+
+    def show(text: str) -> None:
+        nonlocal shown
+        shown = True
+        session.publish("text_delta", text=text)
+
+    end = await _send(attempt, show)
+    if isinstance(end, ev.ModelReplied):
+        return [attempt.kit.with_real_names(end)]
+    if shown:
+        session.publish("text_reset")
+    return (
+        [end, ev.NoteAdded(source="reply", text=retries.BAD_CALL)] if end.kind == "bad_call" and end.retry_at else [end]
+    )
+
+
+async def _summarise(attempt: _Attempt, upto: int, room: int) -> list[ev.Event]:
+    session = attempt.session
+    end = await _send(attempt, lambda text: None)
+    if isinstance(end, ev.ModelFailed):
+        return [end]
+    text = end.text.strip().encode()[: 2 * room * compaction.BYTES_A_TOKEN].decode(errors="ignore")
+    if not text or end.stop == "filter":
+        text = compaction.NO_SUMMARY.format(extracts=compaction.material(session.history.messages[:upto], room))
+    summary = compaction.carried_over(session.state, text)
+    size = compaction.size_of(session.history.compacted(upto, summary))
+    booked = ev.ModelReplied(aside=True, tokens=end.tokens, cost=end.cost)
+    return [booked, ev.HistoryCompacted(upto=upto, summary=summary, size=size)]
+
+
+async def _send(attempt: _Attempt, on_text: Callable[[str], None]) -> ev.ModelReplied | ev.ModelFailed:
+    session, kit, encoder, history = attempt.session, attempt.kit, attempt.encoder, attempt.history
+    run = session.state.current
+    encode = partial(encoder.request, history, attempt.called.max_output, no_calls=run.ending is not None)
+    body = await asyncio.to_thread(encode) if encoder.has_files_to_read(history) else encode()
     end: ev.ModelReplied | ev.ModelFailed
     try:
-        end = await session.services.client.call(endpoint, body, lambda text: session.publish("text_delta", text=text))
+        end = await session.services.client.call(encoder, body, on_text)
     except ModelError as error:
-        delay = error.retry_delay(len(run.model_failures) + 1)
-        end = ev.ModelFailed(
-            kind=error.kind,
-            message=describe(endpoint, error, kit.redact),
-            retry_at=None if delay is None else time.time() + delay,
-            released=error.released,
-            tokens=error.tokens,
-        )
-    return [end.model_copy(update={"cost": money.cost(price, end.tokens)}) if price and end.tokens else end]
+        attempts: Sequence[int] = [endpoint.settings.attempts for endpoint in kit.endpoints]
+        end = retries.failed(error, describe(encoder.endpoint, error, kit.redact), run, attempts, time.time())
+    return (
+        end.model_copy(update={"cost": money.cost(attempt.price, end.tokens)}) if attempt.price and end.tokens else end
+    )

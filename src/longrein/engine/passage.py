@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from longrein.core.approvals import Need
 from longrein.core.errors import ToolError
 from longrein.core.policy import Policy
@@ -74,11 +76,14 @@ class Passage:
             from longrein.tools.commands import parse
 
             return parse(self.arguments["command"])
-        named = [value for name in ("path", "url") if isinstance(value := self.given.get(name), str)]
+        given = to_jsonable_python(self.arguments, fallback=str)
+        paths = _strings(given.get("path"))
+        named = paths + _strings(given.get("url"))
         if self.key and self.kit.workspace:
             return Subject([[self.key, f"{self.kit.workspace.root}/{self.key}", *map(posixpath.normpath, named)]])
-        texts = named or [value for value in self.given.values() if isinstance(value, str)]
-        return Subject([[posixpath.normpath(text) if text == self.given.get("path") else text, text] for text in texts])
+        return Subject(
+            [[posixpath.normpath(text) if text in paths else text, text] for text in named or _strings(given)]
+        )
 
     def names_a_secret(self) -> bool:
         """The path is a private file that the owner has named, as a whole word, in a message."""
@@ -87,3 +92,9 @@ class Passage:
             return False
         names = "|".join(map(re.escape, (self.key, self.key.rpartition("/")[2])))
         return any(re.search(rf"(?<![\w.-])({names})(?![\w-]|\.\w)", text) for text in state.typed)
+
+
+def _strings(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)]
+    return [value] if isinstance(value, str) else []

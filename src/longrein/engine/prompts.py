@@ -39,8 +39,9 @@ something failed before you began, say so.
 {sandbox}
 .git is read-only: git status, diff and log work, and commits are the user's to make. Files that git ignores stay \
 for your later commands, and are never applied. Secrets such as .env and key files are closed to you.
-If the sandbox stands in your way, do not try to get round it. Tell the user what you need.
+If the sandbox stands in your way, do not try to get round it. Tell the user what you need."""
 
+FINISHING = """\
 # Finishing
 When the work is done, call finish. Its summary says what you changed and why, what you checked, and what is not \
 done. As its verification give the command that proves the work: Longrein runs it, and the user sees the result. Put \
@@ -53,6 +54,7 @@ ASK = (
     "Use ask_user only when a wrong guess would waste the work or do harm. Otherwise decide, and say what you assumed."
 )
 UNATTENDED = "Nobody is there to answer questions. Decide for yourself, and state your assumptions in your answer."
+TYPED = "When the work is done, give your answer by calling final_answer. Nothing else ends the run."
 REQUIRE_FINISH = "Only finish ends your work. A reply without a tool call is put to the user as a question."
 LACKING = "This user may not have you {what}, so you have no tools for that. If the task needs it, say so."
 RIGHTS = {"write": "edit files", "shell": "run commands"}
@@ -72,13 +74,15 @@ def system_prompt(
         network = "has the network" if workspace.reach.network else "has no network"
         sandbox = UNCONFINED if workspace.kind == "none" else CONFINED.format(network=network)
         parts.append(WORKSPACE.format(name=workspace.root.name, sandbox=sandbox))
+    if workspace or setup.typed:
+        parts.append(TYPED if setup.typed else FINISHING)
     if lacking:
         parts.append(LACKING.format(what=" or ".join(RIGHTS.get(r, f'use the right "{r}"') for r in lacking)))
     if setup.verify:
         parts.append(VERIFY.format(command=setup.verify))
     if setup.unattended or "ask_user" in tools:
         parts.append(UNATTENDED if setup.unattended else ASK)
-    if setup.require_finish:
+    if setup.require_finish and not setup.typed:
         parts.append(REQUIRE_FINISH)
     if agent.instructions.strip():
         parts.append(INSTRUCTIONS.format(instructions=agent.instructions.strip()))

@@ -60,8 +60,9 @@ class Session:
         run = self.state.current
         if self._kit is None or self._kit.run_id != run.id:
             self._kit = await self.services.kit(self.conversation, run)
-        if self._kit.endpoint.base_url != run.request.setup.base_url:
-            self.intend([ev.AddressChanged(base_url=self._kit.endpoint.base_url)])
+        for place, (endpoint, route) in enumerate(zip(self._kit.endpoints, run.request.setup.routes, strict=True)):
+            if endpoint.base_url != route.base_url:
+                self.intend([ev.AddressChanged(route=place, base_url=endpoint.base_url)])
         if self._kit.workspace and self._kit.workspace.chosen != run.sandbox:
             self.intend([self._kit.workspace.chosen])
         return self._kit

@@ -7,10 +7,12 @@ from functools import partial
 
 from pydantic_core import to_json
 
+from longrein.core import attachments
 from longrein.core import events as ev
 from longrein.core.actions import CallTool
-from longrein.core.errors import StorageError, ToolError
-from longrein.core.text import clean
+from longrein.core.attachments import Attachment
+from longrein.core.errors import ConfigError, StorageError, ToolError
+from longrein.core.text import clean, some
 from longrein.engine.gate import gate
 from longrein.engine.hooks import guard, invoke
 from longrein.engine.passage import Passage
@@ -54,7 +56,9 @@ async def _perform(passage: Passage) -> list[ev.Event]:
             text = f"{text[: LONGEST_KEPT - TAIL]}\n[The rest was dropped, apart from its end.]\n{text[-TAIL:]}"
         whole = session.blobs.put(text.encode())
         text = text[:HEAD] + CLIPPED.format(left_out=len(text) - HEAD - TAIL, id=call.id, head=HEAD) + text[-TAIL:]
-    finished = ev.ToolFinished(call=call.id, tool=call.name, text=text, outcome=result.outcome, whole=whole)
+    finished = ev.ToolFinished(
+        call=call.id, tool=call.name, text=text, outcome=result.outcome, whole=whole, files=result.files
+    )
     return [*result.events, finished]
 
 
@@ -66,6 +70,12 @@ async def _outcome(passage: Passage) -> Result:
             value = await _invoke(passage)
         if isinstance(value, Result):
             return value
+        parts = value if isinstance(value, list | tuple) else [value]
+        if attached := [part for part in parts if isinstance(part, Attachment)]:
+            rest = (
+                part if isinstance(part, str) else _as_json(part) for part in parts if not isinstance(part, Attachment)
+            )
+            return _with_files("\n".join(rest), attached, passage)
         if value is None or isinstance(value, str):
             return Result(value or "")
         return Result(_as_json(value))
@@ -82,6 +92,14 @@ async def _outcome(passage: Passage) -> Result:
         return Result(text, outcome="error")
 
 
+def _with_files(text: str, attached: list[Attachment], passage: Passage) -> Result:
+    try:
+        files = tuple(attachments.store(one, passage.session.blobs) for one in attached[: attachments.MOST_FILES])
+    except ConfigError as error:  # the call did work, so this must not read as a failure
+        return Result(f"{text}\n[Its file cannot be shown. {error}]".strip())
+    return Result(text or f"Attached: {some(file.name for file in files)}.", files=files)
+
+
 def _as_json(value: object) -> str:
     try:
         return to_json(value, fallback=str).decode()
@@ -95,7 +113,7 @@ async def _after_hooks(passage: Passage, result: Result) -> Result:
             try:
                 text = await guard(hook.after_tool, passage.call.name, passage.given, result.text, passage.context)
             except ToolError as error:
-                return replace(result, text=WITHHELD.format(message=error))
+                return replace(result, text=WITHHELD.format(message=error), files=())
             result = result if text is None else replace(result, text=text if isinstance(text, str) else _as_json(text))
     return result
 

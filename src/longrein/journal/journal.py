@@ -82,6 +82,7 @@ class Journal:
         seen: State,
         decide: Callable[[State, bool, float], Sequence[ev.Event]],
         owner: str | None = None,
+        blobs: Mapping[str, bytes] | None = None,
     ) -> State:
         """Append what `decide(state, held, now)` returns for the state at the moment of the commit."""
 
@@ -96,6 +97,8 @@ class Journal:
             before = fold(seen, tables.records(db, conversation, seen.seq))
             now = time.time()
             after, new = extend(before, [(now, e) for e in decide(before, self._is_held(conversation, head), now)])
+            if new and blobs:
+                db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
             tables.insert(db, head.key, conversation, new, before, after)
             self.outbox.add(db, conversation, new, after, {})
             return after

@@ -18,6 +18,8 @@ class DraftCall:
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     extra: dict[str, JsonValue] | None = None
+    made: str | None = None
+    """The id of the call that it became, unless it was a repeat."""
 
 
 def finish_calls(drafts: list[DraftCall], *, cut: bool) -> tuple[Call, ...]:
@@ -31,13 +33,14 @@ def finish_calls(drafts: list[DraftCall], *, cut: bool) -> tuple[Call, ...]:
         arguments, fault = _arguments(text, cut=cut and draft is drafts[-1])
         call = Call(
             id=f"call_{secrets.token_hex(6)}",
-            name=shorten(clean(draft.name), 128) or "unnamed",
+            name=shorten(clean(draft.name), 256) or "unnamed",
             arguments=arguments,
             provider_id=clean(draft.provider_id) if 0 < len(draft.provider_id) <= 256 else None,
             fault=fault,
             extra=draft.extra,
         )
-        calls.setdefault((call.provider_id or call.id, call.name, text), call)  # a repeat under one id runs once
+        if calls.setdefault((call.provider_id or call.id, call.name, text), call) is call:  # a repeat runs once
+            draft.made = call.id
     return tuple(calls.values())
 
 

@@ -1,150 +1,182 @@
-"""The chat-completions wire: requests from messages, and a reply from a stream."""
+"""The chat-completions wire."""
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
-
-from pydantic import JsonValue
-from pydantic_core import to_json
 
 from longrein.core import events as ev
 from longrein.core.history import Message, ToolSpec
-from longrein.core.text import clean, parse_json
-from longrein.core.values import Tokens
-from longrein.models.calls import MOST_CALLS, DraftCall, finish_calls
+from longrein.core.text import clean, storable
+from longrein.core.values import File, Tokens
+from longrein.models import wire
+from longrein.models.calls import DraftCall, finish_calls
 from longrein.models.failures import ModelError, from_event
-from longrein.models.providers import OPENAI, Endpoint
+from longrein.models.wire import Json, alias, arguments_of, number, text_of, tokens_of
 
-PATH = "/chat/completions"
+_REASONING = ("reasoning_content", "reasoning")
 
 
-class Encoder:
-    """Builds one request after another, encoding each message once. The prefix never changes."""
+class Encoder(wire.Encoder):
+    path, listed = "/chat/completions", "messages"
 
-    def __init__(self, endpoint: Endpoint, system: str, tools: Sequence[ToolSpec]) -> None:
-        self._endpoint = endpoint
-        head: dict[str, Any] = {"model": endpoint.name, "stream": True, "stream_options": {"include_usage": True}}
+    def head(self, system: str, tools: Sequence[ToolSpec]) -> Json:
+        head: Json = {"stream_options": {"include_usage": True}} if self.profile.asks_for_usage else {}
+        settings, marked = self.endpoint.settings, self.profile.marks_cache
+        if settings.reasoning_effort:
+            head["reasoning_effort"] = settings.reasoning_effort
+        if settings.cache and marked and self.endpoint.name.startswith(marked):
+            head["cache_control"] = {"type": "ephemeral"}
         if tools:
-            specs = ({"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools)
+            specs = ({"name": alias(t.name), "description": t.description, "parameters": t.parameters} for t in tools)
             head["tools"] = [{"type": "function", "function": spec} for spec in specs]
-        head["messages"] = [{"role": "system", "content": system}]
-        self._body = bytearray(to_json(head)[:-2])
-        self.prefix_size, self._has_tools = len(self._body), bool(tools)
-        self._encoded = 0
-        self._last: tuple[Message, int] | None = None
+        return head | {"messages": [{"role": "system", "content": system}]}
 
-    def request(self, messages: Sequence[Message], max_output: int | None, *, no_calls: bool = False) -> bytes:
-        for message in messages[self._encoded :]:
-            self._append(message)
-        self._encoded = len(messages)
-        cap = b"max_completion_tokens" if self._endpoint.base_url == OPENAI else b"max_tokens"
-        options = b',"%s":%d' % (cap, max_output) if max_output else b""
-        options += b',"tool_choice":"none"' if no_calls and self._has_tools else b""
-        return b"".join((self._body, b"]", options, b"}"))
+    def tail(self, max_output: int | None, no_calls: bool) -> Json:
+        cap: Json = {self.profile.cap_field: max_output} if max_output else {}
+        return cap | ({"tool_choice": "none"} if no_calls and self.profile.tool_choice else {})
 
-    def _append(self, message: Message) -> None:
-        if self._last and message.role == self._last[0].role == "user":  # many templates need the roles to alternate
-            message = Message("user", f"{self._last[0].text}\n\n{message.text}")
-            del self._body[self._last[1] :]
-        self._last = message, len(self._body)
-        self._body += b"," + to_json(self._wire(message))
-
-    def _wire(self, message: Message) -> dict[str, Any]:
-        if message.role == "tool":
-            return {"role": "tool", "tool_call_id": message.answers, "content": message.text}
-        wire: dict[str, Any] = {"role": message.role, "content": message.text or None}
-        own = message.model == self._endpoint.model
+    def assistant(self, message: Message, signed: bool) -> list[Json]:
+        profile, own = self.profile, message.model == self.endpoint.model
+        turn: Json = {"role": "assistant", "content": message.text or profile.no_text}
         if message.calls:
-            wire["tool_calls"] = [
-                {"id": wire_id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-                | (call.extra or {} if own else {})
-                for wire_id, call in message.calls
+            turn["tool_calls"] = calls = [
+                {
+                    "id": self.call_id(id),
+                    "type": "function",
+                    "function": {"name": alias(c.name), "arguments": c.arguments},
+                }
+                | (c.extra or {} if own else {})
+                for id, c in message.calls
             ]
-        return wire | (message.reasoning or {} if own else {})
+            if profile.foreign_signature and not any("extra_content" in call for call in calls):
+                calls[0]["extra_content"] = {"google": {"thought_signature": profile.foreign_signature}}
+            if profile.always_reasons:
+                turn["reasoning_content"] = ""
+        if own and message.reasoning and profile.replays_reasoning:  # only the details are signed
+            kept = (*_REASONING, "reasoning_details") if signed else _REASONING
+            turn |= {name: value for name, value in message.reasoning.items() if name in kept}
+        return [turn]
+
+    def others(self, results: Sequence[Message], said: Sequence[Message]) -> list[Json]:
+        items: list[Json] = [
+            {"role": "tool", "tool_call_id": self.call_id(m.answers), "content": m.text} for m in results
+        ]
+        # A tool message holds only text, so its files follow in a user message.
+        shown = [
+            replace(m, text=f"The file above is from the call {self.call_id(m.answers)}.") for m in results if m.files
+        ]
+        if contents := list(self.contents([*shown, *said])) if shown or said else None:
+            if results and self.profile.bridge:
+                items.append({"role": "assistant", "content": self.profile.bridge})
+            texts = [part for part in contents if isinstance(part, str)]
+            content = "\n\n".join(texts) if len(texts) == len(contents) else list(map(self._part, contents))
+            items.append({"role": "user", "content": content})
+        return items
+
+    def _part(self, part: str | File) -> Json:
+        if isinstance(part, str):
+            return {"type": "text", "text": part}
+        if part.media_type == "application/pdf":
+            return {"type": "file", "file": {"filename": part.name, "file_data": self.data_url(part)}}
+        return {"type": "image_url", "image_url": {"url": self.data_url(part)}}
 
 
-class Decoder:
-    """Gathers a reply from a stream's events. Servers omit, blank and repeat fields, so little is assumed."""
-
+class Decoder(wire.Decoder):
     def __init__(self, on_text: Callable[[str], None]) -> None:
-        self.done = False
-        self._on_text = on_text
+        super().__init__(on_text)
         self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._calls: list[DraftCall] = []
+        self._reasoning: dict[str, list[str]] = {}
+        self._details: list[Json] = []
+        self._drafts: list[DraftCall] = []
         self._by_index: dict[int, DraftCall] = {}
-        self._finish: str | None = None
-        self._tokens: Tokens | None = None
 
-    @property
-    def final_tokens(self) -> Tokens | None:
-        """A count from before the end may be a running one."""
-        return self._tokens if self._finish else None
+    def ended(self) -> None:
+        self.done = True
 
-    def feed(self, data: bytes) -> None:
-        if data == b"[DONE]":
-            self.done = True
-        elif data and not self.done:
-            try:
-                self._event(json.loads(data.decode(errors="replace"), strict=False))
-            except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
-                raise ModelError("stream", "the reply is not in the chat-completions format") from None
-
-    def reply(self) -> ev.ModelReplied:
-        if not (self.done or self._finish):
-            raise ModelError("stream", "the reply broke off before its end")
-        reasoning: dict[str, JsonValue] = {"reasoning_content": clean("".join(self._reasoning))}
+    def assemble(self) -> ev.ModelReplied:
+        cut = self.finish in ("length", "model_length", "max_tokens")
+        reasoning: Json = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+        if self._details:
+            reasoning["reasoning_details"] = self._details
         return ev.ModelReplied(
             text=clean("".join(self._text)),
-            calls=finish_calls(self._calls, cut=self._finish == "length"),
-            stop="length" if self._finish == "length" else "filter" if self._finish == "content_filter" else "end",
-            tokens=self._tokens,
-            reasoning=reasoning if self._reasoning else None,
+            calls=finish_calls(self._drafts, cut=cut),
+            stop="length" if cut else "filter" if self.finish == "content_filter" else "end",
+            tokens=self.tokens,
+            reasoning=storable(reasoning) if reasoning else None,
         )
 
-    def _event(self, event: dict[str, Any]) -> None:
-        if event.get("error"):
-            raise from_event(event["error"])
-        if usage := event.get("usage"):
-            self._tokens = _tokens(usage) or self._tokens
+    def event(self, name: str, event: Json) -> None:
+        if event.get("error") or name == "error" or event.get("object") == "error":
+            raise from_event(event.get("error") or event)
+        if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            self.tokens = _tokens(usage) or self.tokens
         for choice in (event.get("choices") or ())[:1]:
-            delta = choice.get("delta") or choice.get("message") or {}
-            if text := _text(delta.get("content") or delta.get("refusal")):
-                self._text.append(text)
-                self._on_text(text)
-            if thought := _text(delta.get("reasoning_content")):
-                self._reasoning.append(thought)
-            for call in delta.get("tool_calls") or ():
-                self._call(call)
-            self._finish = choice.get("finish_reason") or self._finish
-            if self._finish in ("error", "insufficient_system_resource"):
-                raise ModelError("stream", f'the reply ended with the reason "{self._finish}"')
+            whole = None if self._text or self._drafts else choice.get("message")  # some repeat all of it at the end
+            self._delta(choice.get("delta") or whole or {})
+            self.finish = choice.get("finish_reason") or self.finish
+            if choice.get("error") or self.finish in ("error", "insufficient_system_resource"):
+                raise from_event(choice.get("error") or f'the reply ended with the reason "{self.finish}"')
+            if self.finish == "malformed_function_call":
+                raise ModelError("bad_call", "the model's tool call was malformed")
 
-    def _call(self, delta: dict[str, Any]) -> None:
+    def _delta(self, delta: Json) -> None:
+        if text := text_of(delta.get("content") or delta.get("refusal")):
+            self._text.append(text)
+            self.show(text)
+        for name in _REASONING:
+            if thought := text_of(delta.get(name)):
+                self._reasoning.setdefault(name, []).append(thought)
+                self.progress += 1
+        for detail in delta.get("reasoning_details") or ():
+            self._detail(detail)
+        legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else ()
+        for call in delta.get("tool_calls") or legacy:
+            self._call(call)
+
+    def _detail(self, detail: Json) -> None:
+        """A block of reasoning comes in pieces, and must go back whole."""
+        self.progress += 1
+        last = self._details[-1] if self._details else {}
+        same = [last.get(key) for key in ("type", "index")] == [detail.get(key) for key in ("type", "index")]
+        if not (last and same) or "data" in detail or last.get("signature"):
+            self._details.append(dict(detail))
+            return
+        joined = {key: text_of(last.get(key)) + text_of(detail[key]) for key in ("text", "summary") if key in detail}
+        last |= {key: value for key, value in detail.items() if value} | joined
+
+    def _call(self, delta: Json) -> None:
         function = delta.get("function") or {}
-        index, provider_id, name = delta.get("index"), str(delta.get("id") or ""), _text(function.get("name"))
-        arguments = function.get("arguments")
-        piece = arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
-        call = self._by_index.get(index) if index is not None else self._calls[-1] if self._calls else None
-        if call is None or _opens_another(call, provider_id, name, piece):
-            if len(self._calls) >= MOST_CALLS:
-                raise ModelError("too_large", f"the reply has more than {MOST_CALLS} tool calls")
-            call = DraftCall()
-            self._calls.append(call)
+        index, provider_id, name = delta.get("index"), str(delta.get("id") or ""), text_of(function.get("name"))
+        piece = arguments_of(function.get("arguments"))
+        call = self._by_index.get(index) if index is not None else self._drafts[-1] if self._drafts else None
+        if not name and provider_id:  # a piece belongs to its id, whatever the index says
+            call = next((c for c in [call, *reversed(self._drafts)] if c and c.provider_id == provider_id), call)
+        if call is None and self._drafts and not (name or provider_id) and self._drafts[-1].name and not self._by_index:
+            call = self._drafts[-1]
+        if call is None or _opens_another(call, provider_id, name):
+            call = self.new_call()
+            self._drafts.append(call)
         if index is not None:
             self._by_index[index] = call
         call.provider_id = call.provider_id or provider_id
         call.name = call.name if name == call.name else call.name + name
         if piece:
+            if call.pieces == ["{}"]:  # a placeholder ahead of the real arguments
+                call.pieces.clear()
             call.pieces.append(piece)
+            self.progress += 1
         if extra := delta.get("extra_content"):
-            call.extra = {"extra_content": parse_json(json.dumps(extra))}
+            call.extra = storable({"extra_content": extra})
 
 
-def _opens_another(call: DraftCall, provider_id: str, name: str, piece: str) -> bool:
+def _opens_another(call: DraftCall, provider_id: str, name: str) -> bool:
+    if not name:  # some servers make up a new id for every piece
+        return False
     if provider_id and call.provider_id and provider_id != call.provider_id:
         return True
-    if not (name and call.name and call.pieces):
+    if not (call.name and call.pieces and call.pieces[-1].rstrip().endswith(("}", '"'))):
         return False
     try:  # a name after complete arguments is the next call; before that it is a repeat
         json.loads("".join(call.pieces), strict=False)
@@ -153,19 +185,13 @@ def _opens_another(call: DraftCall, provider_id: str, name: str, piece: str) -> 
     return True
 
 
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(_text(part.get("text")) for part in content)
-    return content if isinstance(content, str) else ""
-
-
 def _tokens(usage: dict[str, Any]) -> Tokens | None:
-    def number(value: object) -> int:
-        return int(value) if isinstance(value, int | float) and 0 < value < 10**10 else 0
-
-    used, made = number(usage.get("prompt_tokens")), number(usage.get("completion_tokens"))
-    details = usage.get("prompt_tokens_details") or {}
-    cached = min(used, number(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")))
-    written = min(used - cached, number(details.get("cache_write_tokens")))
-    made = max(made, number(usage.get("total_tokens")) - used) if used else made  # some leave reasoning out of it
-    return Tokens(input=used, cached=cached, written=written, output=made) if used or made else None
+    used, made, details = (
+        usage.get("prompt_tokens"),
+        usage.get("completion_tokens"),
+        usage.get("prompt_tokens_details") or {},
+    )
+    if number(used) and (rest := number(usage.get("total_tokens")) - number(used)) > number(made):
+        made = rest  # some leave reasoning out of the completion
+    cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    return tokens_of(used, made, cached, details.get("cache_write_tokens"))

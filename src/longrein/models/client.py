@@ -1,23 +1,51 @@
 """One attempt at a model call, over HTTP."""
 
 import asyncio
+import os
+import ssl
 from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
 from longrein.core import events as ev
-from longrein.models import chat
 from longrein.models.failures import ModelError, from_response
-from longrein.models.providers import Endpoint
+from longrein.models.providers import Endpoint, ModelSettings, is_local
 from longrein.models.sse import EventReader
+from longrein.models.wire import Decoder, Encoder
+from longrein.models.wires import DECODERS
 
 CONNECT_SECONDS = 10
-IDLE_SECONDS = 300
-TOTAL_SECONDS = 1800
+LINGER_SECONDS = 5
+"""After a finish reason, only the usage can still come."""
 LARGEST_REPLY = 64 * 2**20
 LARGEST_ERROR = 64 * 2**10
+
+
+class _Timers:
+    """Three clocks: since the last byte, since the last piece of the reply, and since the start."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings, self._now = settings, asyncio.get_running_loop().time
+        self._began = self._advanced = self._now()
+        self._progress = 0
+        self.timeout = asyncio.timeout_at(self._next(finished=False))
+
+    def heard(self, decoder: Decoder) -> None:
+        if decoder.progress != self._progress:
+            self._progress, self._advanced = decoder.progress, self._now()
+        self.timeout.reschedule(self._next(finished=decoder.finish is not None))
+
+    def _next(self, *, finished: bool) -> float:
+        settings = self._settings
+        when, self.setting = min(
+            (self._now() + settings.idle_seconds, "idle_seconds"),
+            (self._advanced + (LINGER_SECONDS if finished else settings.progress_seconds), "progress_seconds"),
+            (self._began + settings.total_seconds, "total_seconds"),
+        )
+        return when
 
 
 class Client:
@@ -25,71 +53,92 @@ class Client:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=TOTAL_SECONDS, connect=CONNECT_SECONDS, sock_read=IDLE_SECONDS),
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
         )
         self._proxies: dict[str, str | None] = {}
 
     async def close(self) -> None:
         await self._session.close()
 
-    async def call(self, endpoint: Endpoint, body: bytes, on_text: Callable[[str], None]) -> ev.ModelReplied:
+    async def call(self, encoder: Encoder, body: bytes, on_text: Callable[[str], None]) -> ev.ModelReplied:
         """Raises ModelError for every way in which the call can fail."""
-        decoder = chat.Decoder(on_text)
+        decoder = DECODERS[encoder.profile.wire](on_text)
         try:
-            return await self._post(endpoint, body, decoder)
+            await self._post(encoder, body, decoder)
+            return decoder.reply()
         except ModelError as error:
-            error.tokens = decoder.final_tokens
+            error.tokens = decoder.tokens if decoder.finish else None  # an earlier count may be a running one
             raise
 
-    async def _post(self, endpoint: Endpoint, body: bytes, decoder: chat.Decoder) -> ev.ModelReplied:
-        headers = {"Content-Type": "application/json", "User-Agent": "longrein"}
-        if endpoint.key:
-            headers["Authorization"] = f"Bearer {endpoint.key}"
-        url = endpoint.base_url + chat.PATH
+    async def _post(self, encoder: Encoder, body: bytes, decoder: Decoder) -> None:
+        endpoint = encoder.endpoint
+        ours = {"Content-Type": "application/json", "User-Agent": "longrein", **encoder.headers()}
+        headers = {name.lower(): value for name, value in (ours | endpoint.headers).items()}
+        timers, ca_file = _Timers(endpoint.settings), endpoint.settings.ca_file
         try:
-            # A redirect would take the prompt to an address that the user did not name.
-            async with self._session.post(
-                url, data=body, headers=headers, allow_redirects=False, proxy=self._proxy(endpoint)
-            ) as response:
-                if response.status != 200 or response.content_type == "text/html":
-                    raise from_response(response.status, response.headers, await _read(response, LARGEST_ERROR))
-                return await _reply(response, decoder)
+            async with (
+                timers.timeout,
+                self._session.post(
+                    endpoint.base_url + encoder.path,
+                    data=body,
+                    headers=headers,
+                    allow_redirects=False,  # that would take the prompt to an address that the user did not name
+                    proxy=endpoint.proxy or self._proxy(endpoint),
+                    ssl=_trusting(ca_file) if ca_file else True,
+                ) as response,
+            ):
+                await _read(response, decoder, timers)
+        except (aiohttp.ClientSSLError, ssl.SSLError) as error:
+            reason = getattr(getattr(error, "certificate_error", None), "verify_message", None) or type(error).__name__
+            raise ModelError("certificate", f"no secure connection ({reason})", released=not decoder.progress) from None
+        except (aiohttp.ClientProxyConnectionError, aiohttp.ClientHttpProxyError) as error:
+            raise ModelError("proxy", f"the proxy gave no connection ({type(error).__name__})", released=True) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-            reason = getattr(error, "strerror", None) or error
+            reason = getattr(error, "strerror", None) or type(error).__name__
             raise ModelError("network", f"no connection ({reason})", released=True) from None
-        except TimeoutError:
-            raise ModelError("stream", "the reply took too long") from None
         except (aiohttp.ClientError, OSError) as error:
+            if decoder.finish:  # the reply is whole; at most its count is lost
+                return
+            if timers.timeout.expired():
+                seconds = getattr(endpoint.settings, timers.setting)
+                raise ModelError("timeout", f"it timed out after {seconds:g} seconds ({timers.setting})") from None
             raise ModelError("stream", f"the connection broke ({type(error).__name__})") from None
 
     def _proxy(self, endpoint: Endpoint) -> str | None:
         url = endpoint.base_url
         if url not in self._proxies:
             parts = urlsplit(url)
-            direct = endpoint.is_local or proxy_bypass(parts.netloc)
+            direct = is_local(url) or proxy_bypass(parts.netloc)
             self._proxies[url] = None if direct else getproxies().get(parts.scheme)
         return self._proxies[url]
 
 
-async def _reply(response: aiohttp.ClientResponse, decoder: chat.Decoder) -> ev.ModelReplied:
-    if response.content_type == "application/json":  # a server that does not stream
-        decoder.feed(await _read(response, LARGEST_REPLY))
-        return decoder.reply()
-    reader, size = EventReader(), 0
+@lru_cache(8)
+def _trusting(ca_file: str) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.load_verify_locations(os.path.expanduser(ca_file))
+    return context
+
+
+async def _read(response: aiohttp.ClientResponse, decoder: Decoder, timers: _Timers) -> None:
+    """The body's first byte says whether it is a stream, since servers mislabel both kinds."""
+    reader, whole, streaming = EventReader(), bytearray(), None
     while not decoder.done:
         chunk = await response.content.readany()
-        size += len(chunk)
-        if size > LARGEST_REPLY:
+        if response.content.total_bytes > LARGEST_REPLY:
             raise ModelError("too_large", f"the reply is larger than {LARGEST_REPLY >> 20} MiB")
-        for data in reader.feed(chunk) if chunk else reader.close():
-            decoder.feed(data)
-        if not chunk:
+        if streaming is None and (first := chunk.lstrip()[:1]):
+            streaming = response.status == 200 and first not in b"{[<"
+        if streaming:
+            for name, data in reader.feed(chunk) if chunk else reader.close():
+                decoder.feed(name, data)
+        else:
+            whole += chunk
+        if not chunk or (response.status != 200 and len(whole) > LARGEST_ERROR):
             break
-    return decoder.reply()
-
-
-async def _read(response: aiohttp.ClientResponse, most: int) -> bytes:
-    try:
-        return await response.content.readexactly(most)
-    except asyncio.IncompleteReadError as ended:
-        return ended.partial
+        if not decoder.done:
+            timers.heard(decoder)
+    if response.status != 200 or whole.lstrip().startswith(b"<"):
+        raise from_response(response.status, response.headers, bytes(whole[:LARGEST_ERROR]))
+    if not streaming:
+        decoder.feed("", bytes(whole).strip())

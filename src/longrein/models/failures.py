@@ -1,8 +1,7 @@
-"""What went wrong with a model call, and whether and when to try again."""
+"""What went wrong with a model call, and what to tell the user."""
 
 import json
 import math
-import random
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -14,23 +13,34 @@ from longrein.core.text import clean, shorten
 from longrein.core.values import Tokens
 from longrein.models.providers import Endpoint
 
-ATTEMPTS = 4
 LONGEST_WAIT = 7 * 86400.0
-_RETRIED = frozenset({"network", "stream", "overloaded", "rate_limit"})
+_RETRIED = frozenset({"network", "stream", "overloaded", "rate_limit", "timeout", "proxy", "bad_call"})
 _GAVE_UP_WAITING = (504, 524)
 """A gateway's time-out: the model behind it may well have done the work."""
-_BILLING = re.compile(r"insufficient_quota|credit_balance|spend_limit|usage_limit")
+_BILLING = re.compile(r"insufficient_quota|credit_balance|spend_limit|usage_limit|credit balance")
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|exceed context limit"
-    r"|context size|maximum number of tokens",
+    r"|context size|maximum number of tokens|exceeds the context window|too large for model with|request_too_large",
     re.IGNORECASE,
 )
+_WINDOW = re.compile(r'(?:"n_ctx": ?|maximum context length is |context size \(|tokens > |tokens allowed \()(\d{3,9})')
+_STATUS_OF = {
+    "invalid_request_error": 400, "invalid_prompt": 400, "authentication_error": 401, "invalid_api_key": 401,
+    "permission_error": 403, "not_found_error": 404, "model_not_found": 404, "rate_limit_error": 429,
+    "rate_limit_exceeded": 429, "billing_error": 402,
+}  # fmt: skip
+"""For errors inside a stream, which have no status of their own."""
 _ADVICE = {
     "auth": "Check the key in {key}.",
     "billing": "Check the account's credit and limits.",
-    "not_found": "Check the model's name and the base URL, which usually ends in /v1.",
+    "not_found": "Check the model's name and the base URL, which ends in /v1 for all but Anthropic.",
     "network": "Check the base URL, and that the server is running.",
-    "overflow": "The conversation does not fit the model's context window; use a larger model or a new conversation.",
+    "overflow": "The conversation does not fit the model's context window; set context_window, or use a larger model.",
+    "certificate": "Check the base URL; for a private certificate authority, set the model's ca_file.",
+    "proxy": "Check the model's proxy, or HTTPS_PROXY.",
+    "timeout": "Raise that setting of the model, or try again later.",
+    "page": "Check the base URL: it seems to lead to a web page.",
+    "no_images": "If the model takes no images, set images = false for it and resume.",
     "request": "Check the model's name and settings.",
     "too_large": "Lower max_output.",
 }
@@ -43,17 +53,12 @@ class ModelError(Exception):
         self.released = released
         """The call was refused or never sent, so it cannot have been billed."""
         self.tokens: Tokens | None = None
-
-    def retry_delay(self, attempt: int) -> float | None:
-        """Seconds until the attempt after this one, counted from 1; `None` to give up."""
-        if self.kind not in _RETRIED or attempt >= ATTEMPTS:
-            return None
-        backoff: float = 0.5 * 2 ** (attempt - 1) * random.uniform(0.75, 1)
-        return max(backoff, self.wait or 0)
+        self.passing = kind in _RETRIED
+        self.window = int(found[1]) if kind == "overflow" and (found := _WINDOW.search(detail)) else None
 
 
 def describe(endpoint: Endpoint, error: ModelError, redact: Callable[[str], str]) -> str:
-    advice = _ADVICE.get(error.kind, "Try again later.").format(key=endpoint.profile.key_variable)
+    advice = _ADVICE.get(error.kind, "Try again later.").format(key=endpoint.key_variable)
     detail = shorten(" ".join(redact(error.detail).split()), 400).rstrip(".")
     return f"The call to {endpoint.model} at {endpoint.base_url} failed: {detail}. {advice}"
 
@@ -66,18 +71,30 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
     except (ValueError, RecursionError):
         said = "an HTML page" if text.lstrip().startswith("<") else text
     detail = f"HTTP {status}: {said or 'no message'}"
-    return ModelError(_kind(status, text), detail, _retry_after(headers), released=status not in _GAVE_UP_WAITING)
+    kind = "page" if said == "an HTML page" and status < 400 else _kind(status, text)
+    error = ModelError(kind, detail, _retry_after(headers), released=status not in _GAVE_UP_WAITING)
+    if status == 402 and error.wait is not None:
+        error.passing = True
+    error.passing = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), error.passing)
+    return error
 
 
 def from_event(error: Any) -> ModelError:
     """An error that came inside a response with status 200."""
-    code = error.get("code") if isinstance(error, dict) else None
-    return ModelError(_kind(code if isinstance(code, int) else 500, json.dumps(error)), _message(error))
+    marks = [error.get(key) for key in ("code", "status_code", "type")] if isinstance(error, dict) else []
+    statuses = (int(str(mark)) if re.fullmatch(r"[45]\d\d", str(mark)) else _STATUS_OF.get(str(mark)) for mark in marks)
+    return ModelError(_kind(next(filter(None, statuses), 500), json.dumps(error)), _message(error))
 
 
 def _kind(status: int, text: str) -> str:
     if status != 429 and _OVERFLOW.search(text):
         return "overflow"
+    if "tool_use_failed" in text:
+        return "bad_call"
+    if status not in (401, 403, 429) and re.search(
+        r"image[^.]{0,60}not support|not support[^.]{0,60}image", text, re.I
+    ):
+        return "no_images"
     if status == 402 or _BILLING.search(text):
         return "billing"
     if status >= 500 or status in (408, 409):

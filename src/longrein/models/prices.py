@@ -21,14 +21,14 @@ _UNCOUNTED = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok"
 
 def price_of(endpoint: Endpoint, time: float) -> Price | None:
     """`None` is unknown, which is not free."""
-    if endpoint.price:
-        return endpoint.price
+    if endpoint.settings.price:
+        return endpoint.settings.price
     return _listed_price(endpoint.profile.catalogue, endpoint.base_url, endpoint.name, int(time) // 60)
 
 
 def window_of(endpoint: Endpoint) -> int | None:
-    if endpoint.context_window or endpoint.price:  # a model that the user describes needs no catalogue
-        return endpoint.context_window
+    if endpoint.settings.context_window:
+        return endpoint.settings.context_window
     listed = _listed(endpoint.profile.catalogue, endpoint.base_url, endpoint.name)
     return listed.context_window if listed else None
 

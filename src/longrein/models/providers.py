@@ -1,62 +1,25 @@
-"""From a name such as `openai:gpt-5` to an address, a key and that provider's habits."""
+"""From a name such as `openai:gpt-5` to an address, a key and that provider's profile."""
 
 import ipaddress
 import os
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from longrein.core.errors import ConfigError
-from longrein.core.settings import Price
-from longrein.core.text import suggest
+from pydantic import AfterValidator, Field, JsonValue
 
-OPENAI = "https://api.openai.com/v1"
+from longrein.core.errors import ConfigError
+from longrein.core.settings import Flag, Price, Seconds, Setting
+from longrein.core.text import suggest
+from longrein.models.profiles import AT_OPENAI, PROFILES, Profile
+
 SHORTEST_SECRET = 8
 """Shorter keys are placeholders such as "none", and replacing those would mangle ordinary text."""
-
-
-@dataclass(frozen=True)
-class Profile:
-    """How one provider differs from the others, as data."""
-
-    base_url: str
-    url_variable: str
-    key_variable: str
-    example: str
-    catalogue: str | None = None
-    """The provider's id in genai-prices. Without one, its address decides."""
-    max_output: int = 16_384
-    """The output cap that is sent when a limit needs one and the user has set none."""
-
-
-PROFILES: Mapping[str, Profile] = {
-    "openai": Profile(OPENAI, "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-5", "openai"),
-    "openai-chat": Profile(OPENAI, "OPENAI_BASE_URL", "OPENAI_API_KEY", "gpt-5"),
-}
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    model: str
-    """The whole name, with its provider."""
-    profile: Profile
-    base_url: str
-    key: str | None = field(repr=False)
-    max_output: int | None = None
-    context_window: int | None = None
-    price: Price | None = None
-
-    @property
-    def name(self) -> str:
-        return self.model.partition(":")[2]
-
-    @property
-    def is_local(self) -> bool:
-        host = urlsplit(self.base_url).hostname or ""
-        try:
-            return host == "localhost" or ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return False
+_OURS_TO_SET = frozenset({
+    "model", "messages", "input", "instructions", "system", "tools", "tool_choice", "stream", "n", "store",
+    "previous_response_id", "conversation", "max_tokens", "max_completion_tokens", "max_output_tokens",
+})  # fmt: skip
 
 
 def profile_of(model: str) -> Profile:
@@ -69,18 +32,6 @@ def profile_of(model: str) -> Profile:
             f'The providers are {", ".join(PROFILES)}; for a compatible server use "openai-chat:NAME" and a base URL.'
         )
     return PROFILES[provider]
-
-
-def resolve(model: str, base_url: str | None, key: str | None) -> Endpoint:
-    profile = profile_of(model)
-    url = check_url(base_url or os.environ.get(profile.url_variable) or profile.base_url)
-    key = (key or os.environ.get(profile.key_variable, "")).strip()
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError(f"The key for {model} holds characters that no key has. Set {profile.key_variable} again.")
-    endpoint = Endpoint(model, profile, url, key or None)
-    if not key and not endpoint.is_local:
-        raise ConfigError(f'The model "{model}" at {url} needs a key. Set {profile.key_variable}.', code="no_key")
-    return endpoint
 
 
 def check_url(url: str) -> str:
@@ -97,16 +48,168 @@ def check_url(url: str) -> str:
     return url
 
 
+def _model_name(name: str) -> str:
+    profile_of(name)
+    return name
+
+
+def _body(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if taken := sorted(fields.keys() & _OURS_TO_SET):
+        raise ConfigError(f'The body field "{taken[0]}" is Longrein\'s to set. Remove it; for a cap, use max_output.')
+    return fields
+
+
+def _proxy(url: str) -> str:
+    if not re.fullmatch(r"https?://\S+", url):  # it may hold a password, so it is not shown
+        raise ConfigError('A proxy must be an HTTP address such as "http://127.0.0.1:3128".')
+    return url
+
+
+ModelName = Annotated[str, AfterValidator(_model_name)]
+Size = Annotated[int, Field(gt=0, strict=True)]
+Timer = Annotated[Seconds, Field(gt=0)]
+
+
+class ModelSettings(Setting):
+    """A `[models]` table. `${NAME}` in a header or the proxy is that environment variable."""
+
+    base_url: Annotated[str, AfterValidator(check_url)] | None = None
+    key_variable: str | None = None
+    price: Price | None = None
+    max_output: Size | None = None
+    context_window: Size | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    temperature: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
+    cache: Flag = True
+    images: Flag | None = None
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    body: Annotated[dict[str, JsonValue], AfterValidator(_body)] = Field(default_factory=dict)
+    proxy: Annotated[str, AfterValidator(_proxy)] | None = Field(default=None, repr=False)
+    ca_file: str | None = None
+    attempts: Annotated[Size, Field(le=100)] = 4
+    idle_seconds: Timer = 300
+    progress_seconds: Timer = 900
+    total_seconds: Timer = 3600
+
+
+class Model(ModelSettings):
+    """A model with settings of its own: `Model("anthropic:claude-sonnet-4-5", reasoning_effort="high")`."""
+
+    name: ModelName
+    api_key: str | None = Field(default=None, repr=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, name: str, **settings: Any) -> None: ...
+
+    else:
+
+        def __init__(self, name: str, **settings: object) -> None:
+            super().__init__(name=name, **settings)
+
+        __init__.__pydantic_base_init__ = True
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    settings: Model
+    profile: Profile
+    base_url: str
+    key: str | None = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    proxy: str | None = field(repr=False)
+
+    @property
+    def model(self) -> str:
+        """The whole name, with its provider."""
+        return self.settings.name
+
+    @property
+    def name(self) -> str:
+        return self.model.partition(":")[2]
+
+    @property
+    def key_variable(self) -> str:
+        return self.settings.key_variable or self.profile.key_variable
+
+    @property
+    def secrets(self) -> list[str | None]:
+        named = (value for name, value in self.headers.items() if re.search("auth|key|token|secret", name, re.I))
+        return [self.key, *(value.split()[-1] for value in named if value.strip()), urlsplit(self.proxy or "").password]
+
+    def takes(self, media_type: str) -> bool:
+        if media_type.startswith("image/"):
+            return self.profile.images if self.settings.images is None else self.settings.images
+        return self.profile.pdf or media_type != "application/pdf"
+
+
+def resolve(model: Model) -> Endpoint:
+    """Raises ConfigError if the model cannot be called as it is set up."""
+    name, profile = model.name, profile_of(model.name)
+    url = _address(model, profile)
+    if (urlsplit(url).hostname or "").endswith("api.openai.com"):
+        profile = AT_OPENAI.get(name.partition(":")[0], profile)
+    variables = [model.key_variable] if model.key_variable else [profile.key_variable, profile.other_key_variable]
+    key = (model.api_key or next(filter(None, (os.environ.get(v or "") for v in variables)), "")).strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"The key for {name} holds characters that no key has. Set {variables[0]} again.")
+    headers = {header: _expanded(value, name) for header, value in model.headers.items()}
+    for header, value in headers.items():
+        if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) and value.isascii() and value.isprintable()):
+            raise ConfigError(f"The header {header!r} of {name} holds characters that a header cannot. Correct it.")
+    keyless = is_local(url) or not profile.needs_key or profile.key_header.lower() in map(str.lower, headers)
+    if not key and (model.key_variable or not keyless):
+        raise ConfigError(f'The model "{name}" at {url} needs a key. Set {variables[0]}.', code="no_key")
+    if model.ca_file and not os.path.isfile(os.path.expanduser(model.ca_file)):
+        raise ConfigError(f"The ca_file of {name}, {model.ca_file}, does not exist. Name a file of PEM certificates.")
+    return Endpoint(model, profile, url, key or None, headers, model.proxy and _expanded(model.proxy, name))
+
+
+def _address(model: Model, profile: Profile) -> str:
+    named = os.environ.get(profile.url_variable, "").strip()
+    if named and profile.url_suffix and "://" not in named:  # as Ollama's own clients take it
+        port = urlsplit(profile.base_url or "").port
+        named = f"http://{named}{'' if ':' in named else f':{port}'}" if port else f"https://{named}"
+    if not (url := model.base_url or named or profile.base_url):
+        raise ConfigError(f'The model "{model.name}" needs an address. Set {profile.url_variable}, or its base_url.')
+    url = check_url(url)
+    if profile.wire == "messages":
+        return url.removesuffix("/v1")
+    return url if urlsplit(url).path else url + profile.url_suffix
+
+
+def _expanded(text: str, model: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise ConfigError(f"The settings of {model} use ${{{match[1]}}}, which is not set. Set it.")
+        return os.environ[match[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)
+
+
+def is_local(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def suggested_model() -> str | None:
     """A model whose key is in the environment."""
-    return next((f"{name}:{p.example}" for name, p in PROFILES.items() if os.environ.get(p.key_variable)), None)
+    usable = (f"{name}:{p.example}" for name, p in PROFILES.items() if p.example and os.environ.get(p.key_variable))
+    return next(usable, None)
+
+
+def is_key_variable(name: str) -> bool:
+    return name.endswith(("_API_KEY", "_AUTH_TOKEN"))
 
 
 class Redactor:
     """Takes the keys that this process knows out of text on its way to the journal or a prompt."""
 
     def __init__(self, *keys: str | None) -> None:
-        known = {*keys, *(value for name, value in os.environ.items() if name.endswith("_API_KEY"))}
+        known = {*keys, *(value for name, value in os.environ.items() if is_key_variable(name))}
         self._keys = sorted({k.strip() for k in known if k and len(k.strip()) >= SHORTEST_SECRET}, key=len)[::-1]
 
     def __call__(self, text: str) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
-from typing import Annotated, Any, Generic, TypedDict, TypeVar, Unpack, get_origin, overload
+from typing import Annotated, Any, Generic, Self, TypedDict, TypeVar, Unpack, get_origin, overload
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model
 
@@ -18,7 +18,7 @@ from longrein.core.history import ToolSpec
 from longrein.core.text import explain, parse_json
 
 Deps = TypeVar("Deps")
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NAME = re.compile(r"[^\s<>\x00-\x1f\x7f\ud800-\udfff]{1,256}")
 _STRUCTURED = frozenset({"list_type", "dict_type", "model_type", "tuple_type", "set_type", "dataclass_type"})
 
 
@@ -101,7 +101,7 @@ class Tool:
             )
         return partial(function, **{p.name: arguments[p.name] for p in parameters if p.name in arguments})
 
-    def __get__(self, instance: object, owner: type) -> "Tool":
+    def __get__(self, instance: object, owner: type) -> Self:
         """On a method, the tool is bound with it."""
         if instance is None:
             return self

@@ -10,7 +10,7 @@ from longrein.core import events as ev
 from longrein.core import staging
 from longrein.core.blobs import Blobs
 from longrein.core.state import State
-from longrein.core.values import Call, Entry, Outcome
+from longrein.core.values import Call, Entry, File, Outcome
 from longrein.tools.define import Injected
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Result:
     """`None` leaves the call open, for the core to answer later."""
     events: Sequence[ev.Event] = ()
     outcome: Outcome = "ok"
+    files: tuple[File, ...] = ()
 
 
 @dataclass

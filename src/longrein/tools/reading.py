@@ -10,6 +10,7 @@ from pydantic import Field
 from longrein.changes import disk
 from longrein.changes.view import Node, View
 from longrein.core import events as ev
+from longrein.core.attachments import LARGEST_IMAGE, Attachment, media_type, store
 from longrein.core.blobs import content_hash
 from longrein.core.errors import ToolError
 from longrein.core.text import count, shorten
@@ -45,11 +46,13 @@ def read_file(
     offset: Annotated[int | None, Field(ge=0, description="The first line to show, counted from 1.")] = None,
     limit: Annotated[int | None, Field(ge=1, description="How many lines to show.")] = None,
 ) -> Result:
-    """Read a text file, with your staged edits. Each line follows its number and a tab, which are not part of it."""
+    """Read a text file or an image, with your staged edits. Each line follows its number and a tab."""
     view = host.view
     check_not_private(view, view.resolve(path))
     node = view.require(path)
     data = view.read(node)
+    if (media_type(data) or "").startswith("image/") and len(data) <= LARGEST_IMAGE:
+        return Result(f"The image {node.key}.", files=(store(Attachment(data, node.key), host.blobs),))
     lines = as_text(node, data).text.removesuffix("\n").split("\n") if data else []
     first = offset or 1
     if first > max(len(lines), 1):

@@ -1,0 +1,139 @@
+"""How providers differ from one another, as data."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+OPENAI = "https://api.openai.com/v1"
+
+
+@dataclass(frozen=True)
+class Profile:
+    wire: Literal["chat", "responses", "messages"]
+    base_url: str | None
+    url_variable: str
+    key_variable: str
+    example: str | None = None
+    """A model to suggest when this provider's key is present."""
+    other_key_variable: str | None = None
+    needs_key: bool = True
+    key_header: str = "Authorization"
+    url_suffix: str = ""
+    """What an address from the variable lacks, such as a bare host's /v1."""
+    catalogue: str | None = None
+    """The provider's id in genai-prices. Without one, its address decides."""
+    max_output: int = 16_384
+    """The output cap that is sent when one is needed and the user has set none."""
+    images: bool = True
+    pdf: bool = False
+    cache_key: bool = False
+    """It takes `prompt_cache_key`."""
+    call_id: re.Pattern[str] = re.compile(r"[A-Za-z0-9_-]{1,40}")
+    """An id of another shape is replaced when it is sent."""
+
+    # The rest is for chat completions alone.
+    cap_field: str = "max_tokens"
+    no_text: str | None = None
+    """The content of a turn that has only calls."""
+    asks_for_usage: bool = True
+    tool_choice: bool = True
+    bridge: str | None = None
+    """An assistant message to put between a tool result and a user message."""
+    always_reasons: bool = False
+    """A turn with calls must carry `reasoning_content`, even if another model made it."""
+    replays_reasoning: bool = True
+    foreign_signature: str | None = None
+    """The thought signature for a call that has none of the provider's own."""
+    marks_cache: str | None = None
+    """Models with this prefix cache only when they are asked to."""
+
+
+def _chat(name: str, base_url: str | None, example: str | None = None) -> Profile:
+    return Profile("chat", base_url, f"{name.upper()}_BASE_URL", f"{name.upper()}_API_KEY", example)
+
+
+_OPENAI = replace(_chat("openai", OPENAI), pdf=True)
+_AT_OPENAI = replace(_OPENAI, catalogue="openai", cap_field="max_completion_tokens", cache_key=True)
+
+PROFILES: Mapping[str, Profile] = {
+    "openai": replace(_OPENAI, catalogue="openai", example="gpt-5"),
+    "openai-chat": _OPENAI,
+    "openai-responses": replace(_OPENAI, wire="responses"),
+    "anthropic": Profile(
+        "messages",
+        "https://api.anthropic.com",
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_API_KEY",
+        "claude-sonnet-4-5",
+        other_key_variable="ANTHROPIC_AUTH_TOKEN",
+        catalogue="anthropic",
+        pdf=True,
+    ),
+    "azure": Profile(
+        "chat",
+        None,
+        "AZURE_OPENAI_ENDPOINT",
+        "AZURE_OPENAI_API_KEY",
+        key_header="api-key",
+        url_suffix="/openai/v1",
+        catalogue="azure",
+        cap_field="max_completion_tokens",
+    ),
+    "deepseek": replace(
+        _chat("deepseek", "https://api.deepseek.com/v1", "deepseek-chat"),
+        catalogue="deepseek",
+        max_output=8192,
+        images=False,
+        no_text="",
+        always_reasons=True,
+    ),
+    "gemini": replace(
+        _chat("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "gemini-2.5-pro"),
+        other_key_variable="GOOGLE_API_KEY",
+        catalogue="google",
+        foreign_signature="skip_thought_signature_validator",
+    ),
+    "groq": replace(
+        _chat("groq", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
+        catalogue="groq",
+        max_output=8192,
+        cap_field="max_completion_tokens",
+        replays_reasoning=False,
+    ),
+    "llamacpp": replace(
+        _chat("llamacpp", "http://127.0.0.1:8080/v1"), other_key_variable="LLAMA_API_KEY", needs_key=False
+    ),
+    "mistral": replace(
+        _chat("mistral", "https://api.mistral.ai/v1", "mistral-large-latest"),
+        catalogue="mistral",
+        cache_key=True,
+        call_id=re.compile(r"[A-Za-z0-9]{9}"),
+        no_text="",
+        asks_for_usage=False,
+        bridge="I have the results.",
+        replays_reasoning=False,
+    ),
+    "ollama": replace(
+        _chat("ollama", "http://127.0.0.1:11434/v1"),
+        url_variable="OLLAMA_HOST",
+        url_suffix="/v1",
+        needs_key=False,
+        no_text="",
+        tool_choice=False,
+    ),
+    "openrouter": replace(
+        _chat("openrouter", "https://openrouter.ai/api/v1", "openai/gpt-5"),
+        catalogue="openrouter",
+        pdf=True,
+        marks_cache="anthropic/",
+    ),
+    "vllm": replace(_chat("vllm", "http://127.0.0.1:8000/v1"), needs_key=False),
+}
+
+AT_OPENAI: Mapping[str, Profile] = {
+    "openai": replace(_AT_OPENAI, wire="responses"),
+    "openai-responses": replace(_AT_OPENAI, wire="responses"),
+    "openai-chat": _AT_OPENAI,
+}
+"""What these names mean at OpenAI's own address."""
