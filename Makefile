@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint format bench constraints
+.PHONY: demo test lint format bench llama constraints
 
 demo: $(READY)
 	$(BIN)/longrein demo
@@ -22,6 +22,10 @@ format: $(READY)
 
 bench: $(READY)
 	$(BIN)/python bench/run.py $(ARGS)
+
+# Optional: a tool call over each wire against a real llama.cpp server. It installs into build/llama.
+llama: $(READY)
+	$(BIN)/python tests/llama/check.py
 
 # Pin the versions that are installed now.
 constraints:
