@@ -45,6 +45,11 @@ A, B = '{"path":"a"}', '{"path":"b"}'
         ([part(json.dumps(A), id="1")], ["read a"]),
         ([part(A, id="1", index=0), part(A, id="1", index=1)], ["read a"]),
         ([part(A, id="1", index=0), part(B, id="1", index=1)], ["read a", "read b"]),
+        ([part(A[:5], id="1", index=0), part(A[5:], None, index=0), part(A, None, index=0)], ["read a"]),
+        ([part(A, id="1", index=0), part("{}", None, index=0)], ["read a"]),
+        ([part(A, id="1", index=0), part(A, index=0)], ["read a"]),
+        ([part(A, id="1", index=0), part('{"path": "a"}', id="1", index=0)], ["read a"]),
+        ([part('{"path":"', id="1"), part("{}", None), part('"}', None)], ["read {}"]),
     ],
 )
 def test_calls_are_gathered_however_they_are_sent(model, events, expected):
@@ -88,6 +93,8 @@ def test_usage_counts_cached_tokens_within_the_input(model):
         stream(delta(content="partial"), done=False),
         stream(delta(content="partial"), {"error": {"code": 502, "message": "busy"}}),
         Raw(b"data: {not json\n\n"),
+        stream(delta("abort", content="partial")),
+        stream(delta("null", content="partial"), done=False),
     ],
 )
 def test_a_passing_fault_is_retried_and_its_partial_answer_dropped(model, fault):

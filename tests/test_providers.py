@@ -4,14 +4,20 @@ import json
 import re
 import ssl
 import time
+import typing
 from email.utils import formatdate
 
+import anthropic
+import openai
 import pytest
 import trustme
 from billing import PRICE
 from support import agent_for, fill
 
 from longrein import Agent, ConfigError, Limits, Model, Runtime
+from longrein.models import prices
+from longrein.models.failures import from_event, from_response
+from longrein.models.profiles import PROFILES
 from longrein.models.providers import resolve
 from longrein.testing.provider import Raw, Reply, call
 
@@ -288,3 +294,118 @@ def test_a_wrong_key_names_the_provider_and_the_setting(model, monkeypatch):
     run = agent_for(provider, "anthropic").run_sync("go")
     assert "anthropic:mock" in run.error.message and "ANTHROPIC_API_KEY" in run.error.message
     assert "sk-ant-wrong" not in run.error.message and run.resume().output == "ok"
+
+
+def refusal(message, status=400, **fields):
+    return Raw(json.dumps({"error": {"message": message, **fields}}).encode(), status, JSON)
+
+
+def test_the_suggested_models_are_ones_that_the_vendors_and_the_price_data_list():
+    assert PROFILES["anthropic"].example in typing.get_args(typing.get_args(anthropic.types.Model)[0])
+    assert PROFILES["openai"].example in typing.get_args(openai.types.ChatModel)
+    for name, profile in PROFILES.items():
+        if profile.example:
+            assert prices.price_of(resolve(Model(f"{name}:{profile.example}", api_key="k")), time.time()), name
+
+
+@pytest.mark.parametrize(
+    ("name", "effort", "cap", "thinking", "level"),
+    [
+        ("claude-haiku-4-5-20251001", "high", None, {"type": "enabled", "budget_tokens": 8192}, None),
+        ("claude-opus-4-20250514", "max", 3000, {"type": "enabled", "budget_tokens": 1500}, None),
+        ("claude-haiku-4-5", "high", 2000, None, None),
+        ("claude-haiku-4-5", "none", None, {"type": "disabled"}, None),
+        ("claude-haiku-5-5", "none", None, {"type": "disabled"}, None),
+        ("claude-sonnet-4-6", "high", None, {"type": "adaptive"}, "high"),
+        ("claude-opus-5-5", "none", None, {"type": "adaptive"}, "low"),
+        ("claude-fable-5", "none", None, {"type": "adaptive"}, "low"),
+    ],
+)
+def test_each_claude_is_asked_to_think_in_a_way_that_it_takes(model, name, effort, cap, thinking, level):
+    provider = model("ok")
+    with_settings(provider, f"anthropic:{name}", reasoning_effort=effort, max_output=cap).run_sync("go")
+    request = provider.requests[0]
+    assert (request.get("thinking"), request.get("output_config", {}).get("effort")) == (thinking, level)
+
+
+@pytest.mark.parametrize(
+    ("variable", "header"), [("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", "authorization")]
+)
+def test_a_token_stays_a_bearer_token_and_is_named_when_it_is_wrong(model, monkeypatch, variable, header):
+    monkeypatch.setenv(variable, "the-key")
+    provider = model(refusal("no", 401))
+    assert variable in with_settings(provider, "anthropic:m", temperature=1.0).run_sync("go").error.message
+    assert [name for name, value in provider.headers[0].items() if "the-key" in value] == [header]
+
+
+@pytest.mark.parametrize(("name", "header"), [("anthropic:m", "X-Api-Key"), ("azure:m", "Authorization")])
+def test_a_key_in_a_header_is_enough(name, header):
+    assert resolve(Model(name, base_url="https://gateway.example", headers={header: "k"})).key is None
+
+
+def test_a_proxy_from_a_variable_and_without_its_scheme(model, monkeypatch):
+    proxy, behind = model("ok"), model()
+    monkeypatch.setenv("COMPANY", proxy.url.removesuffix("/v1").removeprefix("http://"))
+    assert with_settings(behind, proxy="${COMPANY}").run_sync("go").output == "ok"
+    monkeypatch.setenv("COMPANY", "socks5://127.0.0.1:1")
+    with pytest.raises(ConfigError, match="proxy"):
+        with_settings(behind, proxy="${COMPANY}").run_sync("go")
+
+
+def test_a_ca_file_that_holds_no_certificate_is_named(model, folder):
+    assert "a.txt holds no" in with_settings(model(), ca_file=str(folder / "a.txt")).run_sync("go").error.message
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind", "window"),
+    [
+        (refusal("Prompt is too large for model with 32768 maximum context length"), "overflow", 32768),
+        (refusal("input length and `max_tokens` exceed context limit: 190000 + 16384 > 200000"), "overflow", 200_000),
+        (refusal("This model's maximum prompt length is 131072 but the request contains 140000"), "overflow", 131_072),
+        (refusal("Your request exceeded model token limit: 262144"), "overflow", 262_144),
+        (refusal("The prompt (length 9000) is longer than the maximum model length of 8192"), "overflow", 8192),
+        (refusal("The input (9000 tokens) is longer than the model's context length (8192 tokens)"), "overflow", 8192),
+        (refusal("Input is too long for requested model."), "overflow", None),
+        (refusal("Please reduce the length of the messages or completion."), "overflow", None),
+        (Raw(b"<html>Request Entity Too Large</html>", 413), "overflow", None),
+        (refusal("Failed", code="tool_use_failed", failed_generation="Set the context size"), "bad_call", None),
+        (refusal([{"msg": "Extra inputs", "input": "my credit balance"}], 422), "request", None),
+        (refusal("API key not valid. Please pass a valid API key."), "auth", None),
+        (refusal("Could not process image"), "no_images", None),
+    ],
+)  # fmt: skip
+def test_errors_are_told_apart_by_what_the_server_says_of_them(answer, kind, window):
+    error = from_response(answer.status, {}, answer.body)
+    assert (error.kind, error.window) == (kind, window)
+
+
+def test_a_wait_that_only_the_body_names_is_kept():
+    assert from_response(429, {}, refusal("Quota", details=[{"retryDelay": "37s"}]).body).wait == 37
+    for text, seconds in ("1m2.5s", 62.5), ("250ms", 0.25):
+        assert from_event({"code": "rate_limit_exceeded", "message": f"Please try again in {text}."}).wait == seconds
+
+
+def test_a_routers_error_shows_the_real_reason(model):
+    provider = model(refusal("Provider returned error", metadata={"raw": "No such parameter"}))
+    assert "No such parameter" in agent_for(provider, "openrouter").run_sync("go").error.message
+
+
+@pytest.mark.parametrize(
+    ("wire", "refused"),
+    [
+        ("anthropic", refusal("messages.1.content.0: Invalid `signature` in `thinking` block")),
+        ("openai-responses", refusal("It could not be verified.", code="invalid_encrypted_content")),
+    ],
+)
+def test_signed_reasoning_that_is_refused_is_dropped_once(model, wire, refused):
+    turn = Reply(calls=call("echo", text="x").calls, thinking="Hm")
+    provider = model(turn, refused, turn, "ok", turn, refused, refused)
+    assert agent_for(provider, wire, tools=[echo]).run_sync("go").output == "ok"
+    assert agent_for(provider, wire, tools=[echo]).run_sync("go").status == "failed"
+    signed = [body.count(b"signature") + body.count(b'"encrypted_content"') for body in provider.bodies]
+    assert signed == [0, 1, 0, 1, 0, 1, 0]
+
+
+def test_a_whole_body_needs_no_finish_reason_and_may_have_a_byte_order_mark(model):
+    body = json.dumps({"choices": [{"message": {"content": "ok"}}]}).encode("utf-8-sig")
+    assert agent_for(model(Raw(body, 200, JSON))).run_sync("go").output == "ok"

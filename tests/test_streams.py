@@ -146,3 +146,45 @@ def test_events_without_blank_lines_and_a_stream_without_its_end(wire):
     assert read(wire, body.replace(b"\n\n", b"\n")) == read(wire, body)
     with pytest.raises(ModelError, match="broke off"):
         read(wire, stream(events_of(body)[:-2], end=b""))
+
+
+def finishing(*reasons):
+    return stream({"choices": [{"delta": {"content": "x"}, "finish_reason": reason}]} for reason in reasons)
+
+
+@pytest.mark.parametrize(
+    ("reasons", "stop"),
+    [(["MAX_TOKENS"], "length"), (["length", "stop"], "length"), (["content_filter: RECITATION"], "filter")],
+)
+def test_a_cut_or_filtered_reply_is_known_however_it_is_named(reasons, stop):
+    assert read("chat", finishing(*reasons))[2] == stop
+
+
+@pytest.mark.parametrize(
+    ("wire", "body", "kind", "says"),
+    [
+        ("chat", finishing("function_call_filter: MALFORMED_FUNCTION_CALL"), "bad_call", "malformed"),
+        ("chat", finishing("model_context_window_exceeded"), "overflow", "window"),
+        ("chat", stream([[{"error": {"code": 429, "message": "Slow down"}}]]), "rate_limit", "Slow down"),
+        ("messages", b"event: error\ndata: prompt is too long\n\n", "overflow", "too long"),
+        ("responses", stream([{"type": "response.error", "error": {"code": 402, "message": "Pay"}}]), "billing", "Pay"),
+    ],
+    ids=range(5),
+)
+def test_a_failure_keeps_its_kind_and_its_message_however_it_is_wrapped(wire, body, kind, says):
+    with pytest.raises(ModelError, match=says) as raised:
+        read(wire, body)
+    assert raised.value.kind == kind
+
+
+@pytest.mark.parametrize("wire", PATHS)
+@pytest.mark.parametrize("beat", [b"event: ping\ndata: 12:00\n\n", b"data: keep-alive\n\n", b"data: null\n\n"])
+def test_heartbeats_need_not_be_json(wire, beat):
+    events = list(STREAMS[PATHS[wire]](REQUEST, 0, REPLY))
+    assert read(wire, beat.join(events)) == read(wire, *events)
+
+
+def test_an_empty_object_ahead_of_a_blocks_arguments_is_a_placeholder():
+    start = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "id": "1", "name": "a"}}
+    pieces = ({"type": "content_block_delta", "index": 0, "delta": {"partial_json": p}} for p in ("{}", '{"n":1}'))
+    assert read("messages", stream([start, *pieces, {"type": "message_stop"}]))[1] == [("a", {"n": 1}, None)]

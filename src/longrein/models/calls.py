@@ -39,7 +39,8 @@ def finish_calls(drafts: list[DraftCall], *, cut: bool) -> tuple[Call, ...]:
             fault=fault,
             extra=draft.extra,
         )
-        if calls.setdefault((call.provider_id or call.id, call.name, text), call) is call:  # a repeat runs once
+        same = call.provider_id or call.id, call.name, text if fault else arguments
+        if calls.setdefault(same, call) is call:  # a repeat runs once
             draft.made = call.id
     return tuple(calls.values())
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,9 @@ from longrein.models.failures import ModelError, from_event
 from longrein.models.wire import Json, alias, arguments_of, number, text_of, tokens_of
 
 _REASONING = ("reasoning_content", "reasoning")
+_CUT = ("length", "model_length", "max_tokens")
+_FILTERED = ("content_filter", "safety", "recitation", "prohibited_content", "blocklist", "sensitive", "refusal")
+_BROKEN = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
 class Encoder(wire.Encoder):
@@ -95,14 +99,14 @@ class Decoder(wire.Decoder):
         self.done = True
 
     def assemble(self) -> ev.ModelReplied:
-        cut = self.finish in ("length", "model_length", "max_tokens")
+        cut = self.finish in _CUT
         reasoning: Json = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
         if self._details:
             reasoning["reasoning_details"] = self._details
         return ev.ModelReplied(
             text=clean("".join(self._text)),
             calls=finish_calls(self._drafts, cut=cut),
-            stop="length" if cut else "filter" if self.finish == "content_filter" else "end",
+            stop="length" if cut else "filter" if (self.finish or "").startswith(_FILTERED) else "end",
             tokens=self.tokens,
             reasoning=storable(reasoning) if reasoning else None,
         )
@@ -115,11 +119,15 @@ class Decoder(wire.Decoder):
         for choice in (event.get("choices") or ())[:1]:
             whole = None if self._text or self._drafts else choice.get("message")  # some repeat all of it at the end
             self._delta(choice.get("delta") or whole or {})
-            self.finish = choice.get("finish_reason") or self.finish
-            if choice.get("error") or self.finish in ("error", "insufficient_system_resource"):
-                raise from_event(choice.get("error") or f'the reply ended with the reason "{self.finish}"')
-            if self.finish == "malformed_function_call":
+            reason = text_of(choice.get("finish_reason")).lower()
+            if reason not in ("", "null", "none"):
+                self.finish = self.finish if self.finish in _CUT and reason in ("stop", "tool_calls") else reason
+            if choice.get("error") or reason in _BROKEN:
+                raise from_event(choice.get("error") or f'the reply ended with the reason "{reason}"')
+            if "malformed_function_call" in reason:
                 raise ModelError("bad_call", "the model's tool call was malformed")
+            if reason == "model_context_window_exceeded":
+                raise ModelError("overflow", "the reply ran into the end of the context window")
 
     def _delta(self, delta: Json) -> None:
         if text := text_of(delta.get("content") or delta.get("refusal")):
@@ -156,13 +164,15 @@ class Decoder(wire.Decoder):
         if call is None and self._drafts and not (name or provider_id) and self._drafts[-1].name and not self._by_index:
             call = self._drafts[-1]
         if call is None or _opens_another(call, provider_id, name):
+            if call and call.name == name:  # without an id of its own, it may be that call again
+                provider_id = provider_id or call.provider_id
             call = self.new_call()
             self._drafts.append(call)
         if index is not None:
             self._by_index[index] = call
         call.provider_id = call.provider_id or provider_id
         call.name = call.name if name == call.name else call.name + name
-        if piece:
+        if piece and not _adds_nothing(call, piece):
             if call.pieces == ["{}"]:  # a placeholder ahead of the real arguments
                 call.pieces.clear()
             call.pieces.append(piece)
@@ -176,13 +186,20 @@ def _opens_another(call: DraftCall, provider_id: str, name: str) -> bool:
         return False
     if provider_id and call.provider_id and provider_id != call.provider_id:
         return True
-    if not (call.name and call.pieces and call.pieces[-1].rstrip().endswith(("}", '"'))):
-        return False
-    try:  # a name after complete arguments is the next call; before that it is a repeat
-        json.loads("".join(call.pieces), strict=False)
-    except ValueError:
-        return False
-    return True
+    return bool(call.name) and _parsed(call.pieces) is not None  # before its arguments are complete, a name is a repeat
+
+
+def _adds_nothing(call: DraftCall, piece: str) -> bool:
+    """After complete arguments, some servers send all of them again, or an empty object."""
+    again = _parsed([piece]) if piece.startswith("{") else None
+    return again is not None and (complete := _parsed(call.pieces)) is not None and again in ({}, complete)
+
+
+def _parsed(pieces: list[str]) -> Any:
+    if pieces and pieces[-1].rstrip().endswith(("}", '"')):
+        with suppress(ValueError):
+            return json.loads("".join(pieces), strict=False)
+    return None
 
 
 def _tokens(usage: dict[str, Any]) -> Tokens | None:

@@ -1,6 +1,7 @@
 """One attempt at a model call, over HTTP."""
 
 import asyncio
+import codecs
 import os
 import ssl
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import aiohttp
 
 from longrein.core import events as ev
 from longrein.models.failures import ModelError, from_response
-from longrein.models.providers import Endpoint, ModelSettings, is_local
+from longrein.models.providers import Endpoint, ModelSettings, is_local, proxy_address
 from longrein.models.sse import EventReader
 from longrein.models.wire import Decoder, Encoder
 from longrein.models.wires import DECODERS
@@ -68,6 +69,8 @@ class Client:
             return decoder.reply()
         except ModelError as error:
             error.tokens = decoder.tokens if decoder.finish else None  # an earlier count may be a running one
+            if error.kind == "stale_reasoning":
+                error.passing = encoder.drop_signed()
             raise
 
     async def _post(self, encoder: Encoder, body: bytes, decoder: Decoder) -> None:
@@ -109,25 +112,30 @@ class Client:
         if url not in self._proxies:
             parts = urlsplit(url)
             direct = is_local(url) or proxy_bypass(parts.netloc)
-            self._proxies[url] = None if direct else getproxies().get(parts.scheme)
+            named = None if direct else getproxies().get(parts.scheme)
+            self._proxies[url] = proxy_address(named) if named else None
         return self._proxies[url]
 
 
 @lru_cache(8)
 def _trusting(ca_file: str) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    context.load_verify_locations(os.path.expanduser(ca_file))
+    try:
+        context.load_verify_locations(os.path.expanduser(ca_file))
+    except OSError:
+        raise ModelError("certificate", f"{ca_file} holds no readable PEM certificate", released=True) from None
     return context
 
 
 async def _read(response: aiohttp.ClientResponse, decoder: Decoder, timers: _Timers) -> None:
     """The body's first byte says whether it is a stream, since servers mislabel both kinds."""
     reader, whole, streaming = EventReader(), bytearray(), None
+    blank = codecs.BOM_UTF8 + b" \t\r\n"
     while not decoder.done:
         chunk = await response.content.readany()
         if response.content.total_bytes > LARGEST_REPLY:
             raise ModelError("too_large", f"the reply is larger than {LARGEST_REPLY >> 20} MiB")
-        if streaming is None and (first := chunk.lstrip()[:1]):
+        if streaming is None and (first := chunk.lstrip(blank)[:1]):
             streaming = response.status == 200 and first not in b"{[<"
         if streaming:
             for name, data in reader.feed(chunk) if chunk else reader.close():
@@ -138,7 +146,9 @@ async def _read(response: aiohttp.ClientResponse, decoder: Decoder, timers: _Tim
             break
         if not decoder.done:
             timers.heard(decoder)
-    if response.status != 200 or whole.lstrip().startswith(b"<"):
-        raise from_response(response.status, response.headers, bytes(whole[:LARGEST_ERROR]))
-    if not streaming:
-        decoder.feed("", bytes(whole).strip())
+    body = bytes(whole).lstrip(blank)
+    if response.status != 200 or body.startswith(b"<"):
+        raise from_response(response.status, response.headers, body[:LARGEST_ERROR])
+    if body:
+        decoder.feed("", body)
+        decoder.ended()  # a body that parses is whole

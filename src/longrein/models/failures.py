@@ -20,10 +20,27 @@ _GAVE_UP_WAITING = (504, 524)
 _BILLING = re.compile(r"insufficient_quota|credit_balance|spend_limit|usage_limit|credit balance")
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|exceed context limit"
-    r"|context size|maximum number of tokens|exceeds the context window|too large for model with|request_too_large",
+    r"|context size|maximum number of tokens|exceeds the context window|too large for model with|request_too_large"
+    r"|input is too long|maximum prompt length|reduce the length of the messages|greater than the context length"
+    r"|exceeded model token limit|context window exceeds|context length exceeded|exceeds the context length"
+    r"|maximum model length|model's context length",
     re.IGNORECASE,
 )
-_WINDOW = re.compile(r'(?:"n_ctx": ?|maximum context length is |context size \(|tokens > |tokens allowed \()(\d{3,9})')
+_WINDOW = re.compile(
+    r'(?:"n_ctx": ?|maximum (?:context|prompt) length is |context (?:size|length) \(|(?:tokens|\d) > |tokens allowed \('
+    r"|for model with |token limit: |maximum model length of )(\d{3,9})"
+)
+_WRONG_KEY = re.compile(r"API_KEY_INVALID|API key (?:not valid|expired)|valid API key|Incorrect API key", re.IGNORECASE)
+"""Gemini and others answer a wrong key with status 400."""
+_STALE = re.compile(r"invalid_encrypted_content|bound to a different conversation|Invalid `signature` in `thinking`")
+_BAD_IMAGE = re.compile(
+    r"image[^.]{0,60}not support|not support[^.]{0,60}image|could not process image|(?:invalid|unsupported)[ _]image"
+    r"|image (?:exceeds|dimensions)",
+    re.IGNORECASE,
+)
+_ECHOES = ("input", "failed_generation")
+"""Fields in which a server quotes the conversation, whose words say nothing about the fault."""
+_WAIT = re.compile(r'(?:"retryDelay": ?"|(?:try again|retry) in )(?:(\d{1,4})h)?(?:(\d{1,4})m)?([\d.]{1,16})(ms|s)\b')
 _STATUS_OF = {
     "invalid_request_error": 400, "invalid_prompt": 400, "authentication_error": 401, "invalid_api_key": 401,
     "permission_error": 403, "not_found_error": 404, "model_not_found": 404, "rate_limit_error": 429,
@@ -40,7 +57,8 @@ _ADVICE = {
     "proxy": "Check the model's proxy, or HTTPS_PROXY.",
     "timeout": "Raise that setting of the model, or try again later.",
     "page": "Check the base URL: it seems to lead to a web page.",
-    "no_images": "If the model takes no images, set images = false for it and resume.",
+    "no_images": "If the model cannot take the run's images, set images = false for it and resume.",
+    "stale_reasoning": "Resume the run, or compact the conversation.",
     "request": "Check the model's name and settings.",
     "too_large": "Lower max_output.",
 }
@@ -58,7 +76,7 @@ class ModelError(Exception):
 
 
 def describe(endpoint: Endpoint, error: ModelError, redact: Callable[[str], str]) -> str:
-    advice = _ADVICE.get(error.kind, "Try again later.").format(key=endpoint.key_variable)
+    advice = _ADVICE.get(error.kind, "Try again later.").format(key=endpoint.key_source)
     detail = shorten(" ".join(redact(error.detail).split()), 400).rstrip(".")
     return f"The call to {endpoint.model} at {endpoint.base_url} failed: {detail}. {advice}"
 
@@ -67,12 +85,14 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
     """The body is read before the status, since servers disagree on the status of the same fault."""
     text = body.decode(errors="replace")
     try:
-        said = _message(json.loads(text))
+        value = json.loads(text, object_hook=_without_echoes)
+        said, text = _message(value), json.dumps(value)
     except (ValueError, RecursionError):
         said = "an HTML page" if text.lstrip().startswith("<") else text
     detail = f"HTTP {status}: {said or 'no message'}"
     kind = "page" if said == "an HTML page" and status < 400 else _kind(status, text)
-    error = ModelError(kind, detail, _retry_after(headers), released=status not in _GAVE_UP_WAITING)
+    wait = _retry_after(headers)
+    error = ModelError(kind, detail, _wait_in(text) if wait is None else wait, released=status not in _GAVE_UP_WAITING)
     if status == 402 and error.wait is not None:
         error.passing = True
     error.passing = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), error.passing)
@@ -83,17 +103,24 @@ def from_event(error: Any) -> ModelError:
     """An error that came inside a response with status 200."""
     marks = [error.get(key) for key in ("code", "status_code", "type")] if isinstance(error, dict) else []
     statuses = (int(str(mark)) if re.fullmatch(r"[45]\d\d", str(mark)) else _STATUS_OF.get(str(mark)) for mark in marks)
-    return ModelError(_kind(next(filter(None, statuses), 500), json.dumps(error)), _message(error))
+    text = json.dumps(_without_echoes(error) if isinstance(error, dict) else error)
+    return ModelError(_kind(next(filter(None, statuses), 500), text), _message(error), _wait_in(text))
+
+
+def _without_echoes(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in _ECHOES}
 
 
 def _kind(status: int, text: str) -> str:
-    if status != 429 and _OVERFLOW.search(text):
+    if status == 413 or (status != 429 and _OVERFLOW.search(text)):
         return "overflow"
     if "tool_use_failed" in text:
         return "bad_call"
-    if status not in (401, 403, 429) and re.search(
-        r"image[^.]{0,60}not support|not support[^.]{0,60}image", text, re.I
-    ):
+    if _STALE.search(text):
+        return "stale_reasoning"
+    if status == 400 and _WRONG_KEY.search(text):
+        return "auth"
+    if status not in (401, 403, 429) and _BAD_IMAGE.search(text):
         return "no_images"
     if status == 402 or _BILLING.search(text):
         return "billing"
@@ -106,9 +133,20 @@ def _message(value: Any) -> str:
     for _ in range(4):
         if isinstance(value, list) and value:
             value = value[0]
+        elif isinstance(value, dict) and isinstance(more := value.get("metadata"), dict) and more.get("raw"):
+            value = f"{value.get('message')}: {more['raw']}"  # OpenRouter keeps the real reason here
         elif isinstance(value, dict) and (inner := value.get("error") or value.get("message") or value.get("detail")):
             value = inner
     return clean(value if isinstance(value, str) else json.dumps(value))
+
+
+def _wait_in(text: str) -> float | None:
+    """Gemini sends no Retry-After, and an error inside a stream cannot."""
+    waits = []
+    for hours, minutes, rest, unit in _WAIT.findall(text):
+        with suppress(ValueError):
+            waits.append(int(hours or 0) * 3600 + int(minutes or 0) * 60 + float(rest) / (1000 if unit == "ms" else 1))
+    return min(max(waits), LONGEST_WAIT) if waits else None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

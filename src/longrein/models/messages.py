@@ -1,6 +1,7 @@
 """The Anthropic Messages wire."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,8 @@ from longrein.models.wire import Json, alias, arguments_of, number, text_of, tok
 
 VERSION, SAMPLING_VERSION = "2026-10-21", "2023-06-01"
 """The newer one refuses temperature, top_p and top_k."""
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 4096, "high": 8192, "xhigh": 16_384, "max": 32_768}
+"""Tokens of thinking, for the models up to Claude 4.5, which take no effort."""
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _DELTAS = {
     "text_delta": ("text", "text"),
@@ -33,16 +36,20 @@ class Encoder(wire.Encoder):
         settings, key = self.endpoint.settings, self.endpoint.key
         if settings.temperature is None and not settings.body.keys() & {"temperature", "top_p", "top_k"}:
             return super().headers() | {"anthropic-version": VERSION}
-        return ({"x-api-key": key} if key else {}) | {"anthropic-version": SAMPLING_VERSION}
+        is_token = self.endpoint.key_source.endswith("_AUTH_TOKEN")
+        access = {"x-api-key": key} if key and not is_token else super().headers()
+        return access | {"anthropic-version": SAMPLING_VERSION}
 
     def head(self, system: str, tools: Sequence[ToolSpec]) -> Json:
         # One marker ends the system prompt. The other moves with the last message by itself, so no message changes.
         cached = _CACHED if self.endpoint.settings.cache else {}
         head: Json = dict(cached)
-        if (effort := self.endpoint.settings.reasoning_effort) == "none":
+        effort, name = self.endpoint.settings.reasoning_effort, self.endpoint.name
+        if effort == "none" and not _always_thinks(name):
             head["thinking"] = {"type": "disabled"}
-        elif effort:
-            head |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort.replace("minimal", "low")}}
+        elif effort and not _needs_budget(name):
+            level = "low" if effort in ("none", "minimal") else effort
+            head |= {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}}
         if tools:
             head["tools"] = [
                 {"name": alias(t.name), "description": t.description, "input_schema": t.parameters} for t in tools
@@ -50,7 +57,12 @@ class Encoder(wire.Encoder):
         return head | {"system": [{"type": "text", "text": system, **cached}]}
 
     def tail(self, max_output: int | None, no_calls: bool) -> Json:
-        return {"max_tokens": max_output} | ({"tool_choice": {"type": "none"}} if no_calls else {})
+        settings = self.endpoint.settings
+        tail: Json = {"max_tokens": max_output}
+        budget = min(_BUDGETS.get(settings.reasoning_effort or "", 0), (max_output or 0) // 2)  # the cap includes it
+        if budget >= _BUDGETS["minimal"] and _needs_budget(self.endpoint.name) and "thinking" not in settings.body:
+            tail["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        return tail | ({"tool_choice": {"type": "none"}} if no_calls else {})
 
     def assistant(self, message: Message, signed: bool) -> list[Json]:
         calls = {
@@ -87,6 +99,22 @@ class Encoder(wire.Encoder):
             return {"type": "text", "text": part}
         source = {"type": "base64", "media_type": part.media_type, "data": self.base64(part)}
         return {"type": "document" if part.media_type == "application/pdf" else "image", "source": source}
+
+
+def _generation(name: str) -> tuple[int, int] | None:
+    found = re.search(r"claude-(?:[a-z]+-)?(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)", name)
+    return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+def _needs_budget(name: str) -> bool:
+    return (generation := _generation(name)) is not None and generation <= (4, 5)
+
+
+def _always_thinks(name: str) -> bool:
+    """These refuse a request that turns thinking off."""
+    return bool(re.search("claude-(fable|mythos)", name)) or (
+        (_generation(name) or ()) >= (5, 5) and "haiku" not in name
+    )
 
 
 @dataclass
@@ -155,7 +183,10 @@ class Decoder(wire.Decoder):
                 if (block := self._find(kind, index)) is None:
                     self._start({"type": kind}, index)
                     block = self._blocks[-1]
-                block.pieces.setdefault(name, []).append(piece)
+                pieces = block.pieces.setdefault(name, [])
+                if kind == "tool_use" and pieces == ["{}"]:  # a placeholder ahead of the real arguments
+                    pieces.clear()
+                pieces.append(piece)
                 self.progress += 1
                 self.show(piece if kind == "text" else "")
 

@@ -57,7 +57,7 @@ _OPENAI = replace(_chat("openai", OPENAI), pdf=True)
 _AT_OPENAI = replace(_OPENAI, catalogue="openai", cap_field="max_completion_tokens", cache_key=True)
 
 PROFILES: Mapping[str, Profile] = {
-    "openai": replace(_OPENAI, catalogue="openai", example="gpt-5"),
+    "openai": replace(_OPENAI, catalogue="openai", example="gpt-6.1-sol"),
     "openai-chat": _OPENAI,
     "openai-responses": replace(_OPENAI, wire="responses"),
     "anthropic": Profile(
@@ -65,7 +65,7 @@ PROFILES: Mapping[str, Profile] = {
         "https://api.anthropic.com",
         "ANTHROPIC_BASE_URL",
         "ANTHROPIC_API_KEY",
-        "claude-sonnet-4-5",
+        "claude-sonnet-5-5",
         other_key_variable="ANTHROPIC_AUTH_TOKEN",
         catalogue="anthropic",
         pdf=True,
@@ -81,7 +81,7 @@ PROFILES: Mapping[str, Profile] = {
         cap_field="max_completion_tokens",
     ),
     "deepseek": replace(
-        _chat("deepseek", "https://api.deepseek.com/v1", "deepseek-chat"),
+        _chat("deepseek", "https://api.deepseek.com/v1", "deepseek-v4-pro"),
         catalogue="deepseek",
         max_output=8192,
         images=False,
@@ -89,7 +89,7 @@ PROFILES: Mapping[str, Profile] = {
         always_reasons=True,
     ),
     "gemini": replace(
-        _chat("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "gemini-2.5-pro"),
+        _chat("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "gemini-3.8-flash"),
         other_key_variable="GOOGLE_API_KEY",
         catalogue="google",
         foreign_signature="skip_thought_signature_validator",
@@ -123,7 +123,7 @@ PROFILES: Mapping[str, Profile] = {
         tool_choice=False,
     ),
     "openrouter": replace(
-        _chat("openrouter", "https://openrouter.ai/api/v1", "openai/gpt-5"),
+        _chat("openrouter", "https://openrouter.ai/api/v1", "openai/gpt-6.1-sol"),
         catalogue="openrouter",
         pdf=True,
         marks_cache="anthropic/",

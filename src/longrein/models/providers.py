@@ -1,4 +1,4 @@
-"""From a name such as `openai:gpt-5` to an address, a key and that provider's profile."""
+"""From a name such as `openai:gpt-6.1-sol` to an address, a key and that provider's profile."""
 
 import ipaddress
 import os
@@ -20,12 +20,13 @@ _OURS_TO_SET = frozenset({
     "model", "messages", "input", "instructions", "system", "tools", "tool_choice", "stream", "n", "store",
     "previous_response_id", "conversation", "max_tokens", "max_completion_tokens", "max_output_tokens",
 })  # fmt: skip
+_KEY_HEADERS = frozenset({"authorization", "x-api-key", "api-key"})
 
 
 def profile_of(model: str) -> Profile:
     provider, _, name = model.partition(":")
     if not name.strip():
-        raise ConfigError(f'The model "{model}" is not of the form provider:name, such as "openai:gpt-5".')
+        raise ConfigError(f'The model "{model}" is not of the form provider:name, such as "openai:gpt-6.1-sol".')
     if provider not in PROFILES:
         raise ConfigError(
             f'The model "{model}" names an unknown provider.{suggest(provider, PROFILES)} '
@@ -60,9 +61,14 @@ def _body(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 def _proxy(url: str) -> str:
-    if not re.fullmatch(r"https?://\S+", url):  # it may hold a password, so it is not shown
+    if not re.fullmatch(r"https?://\S+|\$\{\w+\}\S*", url):  # it may hold a password, so it is not shown
         raise ConfigError('A proxy must be an HTTP address such as "http://127.0.0.1:3128".')
     return url
+
+
+def proxy_address(text: str) -> str:
+    """As curl reads one from the environment."""
+    return text.strip() if "://" in text else f"http://{text.strip()}"
 
 
 ModelName = Annotated[str, AfterValidator(_model_name)]
@@ -93,7 +99,7 @@ class ModelSettings(Setting):
 
 
 class Model(ModelSettings):
-    """A model with settings of its own: `Model("anthropic:claude-sonnet-4-5", reasoning_effort="high")`."""
+    """A model with settings of its own: `Model("anthropic:claude-sonnet-5-5", reasoning_effort="high")`."""
 
     name: ModelName
     api_key: str | None = Field(default=None, repr=False)
@@ -116,6 +122,8 @@ class Endpoint:
     profile: Profile
     base_url: str
     key: str | None = field(repr=False)
+    key_source: str
+    """The variable or the setting that the key came from, or should have."""
     headers: dict[str, str] = field(repr=False)
     proxy: str | None = field(repr=False)
 
@@ -127,10 +135,6 @@ class Endpoint:
     @property
     def name(self) -> str:
         return self.model.partition(":")[2]
-
-    @property
-    def key_variable(self) -> str:
-        return self.settings.key_variable or self.profile.key_variable
 
     @property
     def secrets(self) -> list[str | None]:
@@ -150,19 +154,23 @@ def resolve(model: Model) -> Endpoint:
     if (urlsplit(url).hostname or "").endswith("api.openai.com"):
         profile = AT_OPENAI.get(name.partition(":")[0], profile)
     variables = [model.key_variable] if model.key_variable else [profile.key_variable, profile.other_key_variable]
-    key = (model.api_key or next(filter(None, (os.environ.get(v or "") for v in variables)), "")).strip()
+    variable = next((v for v in variables if v and os.environ.get(v, "").strip()), None)
+    source = "api_key" if model.api_key else variable or model.key_variable or profile.key_variable
+    key = (model.api_key or os.environ.get(variable or "", "")).strip()
     if not (key.isascii() and key.isprintable()):
-        raise ConfigError(f"The key for {name} holds characters that no key has. Set {variables[0]} again.")
+        raise ConfigError(f"The key for {name} holds characters that no key has. Set {source} again.")
     headers = {header: _expanded(value, name) for header, value in model.headers.items()}
     for header, value in headers.items():
         if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII) and value.isascii() and value.isprintable()):
             raise ConfigError(f"The header {header!r} of {name} holds characters that a header cannot. Correct it.")
-    keyless = is_local(url) or not profile.needs_key or profile.key_header.lower() in map(str.lower, headers)
-    if not key and (model.key_variable or not keyless):
-        raise ConfigError(f'The model "{name}" at {url} needs a key. Set {variables[0]}.', code="no_key")
+    if _KEY_HEADERS.intersection(map(str.lower, headers)) and not (key or model.key_variable):
+        source = "the model's headers"
+    elif not key and (model.key_variable or (profile.needs_key and not is_local(url))):
+        raise ConfigError(f'The model "{name}" at {url} needs a key. Set {source}.', code="no_key")
     if model.ca_file and not os.path.isfile(os.path.expanduser(model.ca_file)):
         raise ConfigError(f"The ca_file of {name}, {model.ca_file}, does not exist. Name a file of PEM certificates.")
-    return Endpoint(model, profile, url, key or None, headers, model.proxy and _expanded(model.proxy, name))
+    proxy = _expanded(model.proxy or "", name).strip()
+    return Endpoint(model, profile, url, key or None, source, headers, _proxy(proxy_address(proxy)) if proxy else None)
 
 
 def _address(model: Model, profile: Profile) -> str:

@@ -116,7 +116,7 @@ class Decoder(wire.Decoder):
 
     def event(self, name: str, event: Json) -> None:
         kind = event.get("type") or name
-        if kind == "error" or (event.get("error") and not kind.startswith("response.")):
+        if kind in ("error", "response.error") or (event.get("error") and not kind.startswith("response.")):
             raise from_event(event.get("error") or event)
         if event.get("object") == "response" and not kind:  # a server that does not stream
             kind, event = "response.completed", {"response": event}

@@ -14,11 +14,12 @@ from longrein.core import events as ev
 from longrein.core.history import History, Message, ToolSpec
 from longrein.core.values import File, Tokens
 from longrein.models.calls import MOST_CALLS, DraftCall
-from longrein.models.failures import ModelError
+from longrein.models.failures import ModelError, from_event
 from longrein.models.providers import Endpoint
 
 Json = dict[str, Any]
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_HEARTBEATS = frozenset({"ping", "keepalive", "keep-alive", "heartbeat", "null"})
 NOT_SHOWN = '[The file "{name}" is attached, but this model cannot be shown it.]'
 
 
@@ -50,6 +51,8 @@ class Encoder(ABC):
         first = head.pop(self.listed, [])
         self._prefix = to_json(_merged(head, settings.body) | {self.listed: first})[:-2]
         self.prefix_size = len(self._prefix)
+        self._distrusted = 0
+        """So many messages go without their signed reasoning, since the provider refused it."""
         self._restart(-1)
 
     @abstractmethod
@@ -76,13 +79,15 @@ class Encoder(ABC):
 
     def request(self, history: History, max_output: int | None, *, no_calls: bool = False) -> bytes:
         if self._epoch != history.epoch:
+            self._distrusted = 0
             self._restart(history.epoch)
         open_turn: list[Message] = []  # more may join it before the next reply, so it is not kept
         for message in history.messages[self._done :]:
             if message.role != "assistant":
                 open_turn.append(message)
                 continue
-            signed = message.model == self.endpoint.model and message.epoch == history.epoch
+            own = message.model == self.endpoint.model and message.epoch == history.epoch
+            signed = own and self._done >= self._distrusted
             self._body += self._joined([*self._between(open_turn), *self.assistant(message, signed)])
             self._done += len(open_turn) + 1
             open_turn = []
@@ -90,6 +95,13 @@ class Encoder(ABC):
         return b"".join(
             (self._body, self._joined(self._between(open_turn)), b"]" if tail == b"{}" else b"],", tail[1:])
         )
+
+    def drop_signed(self) -> bool:
+        """Leave out the signed reasoning sent so far, which holds for one account alone. False if that is done."""
+        changed = self._done > self._distrusted
+        self._distrusted = self._done
+        self._restart(self._epoch)
+        return changed
 
     def _restart(self, epoch: int) -> None:
         self._body, self._done, self._epoch = bytearray(self._prefix), 0, epoch
@@ -151,7 +163,16 @@ class Decoder(ABC):
         if data == b"[DONE]":
             self.ended()
         elif data and not self.done:
-            self._guarded(lambda: self.event(name, json.loads(data.decode(errors="replace"), strict=False)))
+            self._guarded(lambda: self._read(name, data.decode(errors="replace")))
+
+    def _read(self, name: str, text: str) -> None:
+        if name in _HEARTBEATS or text.lower() in _HEARTBEATS:
+            return
+        if name == "error" and not text.startswith(("{", "[")):
+            raise from_event(text)
+        value = json.loads(text, strict=False)
+        for event in value if isinstance(value, list) else [value]:  # Gemini wraps an error in a list
+            self.event(name, event)
 
     def ended(self) -> None:
         self.done = self.done or self.finish is not None
