@@ -55,6 +55,30 @@ def offered(provider, request=-1):
     return [tool["function"]["name"] for tool in provider.requests[request].get("tools", [])]
 
 
+def names(request):
+    return [tool["function"]["name"] for tool in request.get("tools", [])]
+
+
+def text_of(request):
+    return "\n".join(str(message["content"]) for message in request["messages"][1:])
+
+
+def turns_of(request):
+    return sum(message["role"] == "assistant" for message in request["messages"])
+
+
+def by_task(**scripts):
+    """A model for runs that work at once: each follows the script whose name ends its first message."""
+
+    def answer(request):
+        first = request["messages"][1]["content"].split("\n\n<context")[0]
+        script = scripts[first.split()[-1]]
+        turn = script[min(turns_of(request), len(script) - 1)]
+        return turn(request) if callable(turn) else turn
+
+    return answer
+
+
 def changed(run):
     return {file.path: file.change for file in run.changeset.files} if run.changeset else {}
 

@@ -124,3 +124,14 @@ def test_a_typed_answer_with_changes_is_verified_and_survives_the_apply(work):
     )
     run.changeset.apply(run.changeset.hash)
     assert (run.status, run.output, len(run.checks)) == ("done", Point(1), 1) and "finish" not in offered(provider)
+
+
+def test_a_key_in_a_tools_text_attachment_reaches_nobody(model, monkeypatch):
+    monkeypatch.setenv("OTHER_API_KEY", "sk-very-secret")
+
+    def dump():
+        return Attachment(b"KEY=sk-very-secret", "e.txt")
+
+    provider = model(call("dump"), "ok")
+    agent_for(provider, tools=[dump]).run_sync("go")
+    assert b"KEY=[redacted key]" in provider.bodies[-1]

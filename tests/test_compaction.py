@@ -8,7 +8,7 @@ import pytest
 from billing import PRICE, length
 from support import agent_for, fill, together
 
-from longrein import Limits
+from longrein import Limits, Model
 from longrein.testing.provider import Raw, Reply, call
 
 OVERFLOW = (Path(__file__).parent / "captures/overflow-chat.json").read_bytes()
@@ -108,3 +108,27 @@ def test_compaction_on_request_is_seen_by_the_user(cli, model, folder):
     assert "Summarised" in cli("run", "two", *flags).err
     assert b"words words" not in provider.bodies[-1] and b"THE SUMMARY" in provider.bodies[-1]
     assert provider.requests[-1]["messages"][-1]["content"].endswith("two") and "words words" in cli("transcript").out
+
+
+def _too_long(tokens):
+    return Raw(
+        json.dumps({"error": {"message": f"This model's maximum context length is {tokens} tokens."}}).encode(), 400
+    )
+
+
+def test_an_overflow_of_the_output_cap_alone_lowers_the_cap(model):
+    provider = model(_too_long(8192), "ok")
+    assert agent_for(provider, limits=Limits(tokens=500_000)).run_sync("hi").output == "ok"
+    assert provider.requests[1]["max_tokens"] <= 4096
+
+
+def test_an_overflow_that_no_summary_can_cure_tries_the_fallback(model):
+    larger = Model("openai-chat:large", base_url=model("ok").url)
+    assert agent_for(model(_too_long(4096)), fallback=[larger]).run_sync("word " * 9000).output == "ok"
+
+
+def test_a_refused_summary_is_replaced_by_extracts(model):
+    provider = model("answer " * 500, Raw(b'{"error": {"message": "content_filter"}}', 400), "ok")
+    agent = agent_for(provider)
+    agent.run_sync("first", conversation_id="c").compact()
+    assert agent.run_sync("second", conversation_id="c").output == "ok" and b"extracts" in provider.bodies[-1]

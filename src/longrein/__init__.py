@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from longrein.core.errors import ConfigError, LongreinError, NotFoundError, RefusedError, StorageError, ToolError
     from longrein.core.policy import Policy, Role
     from longrein.core.rules import Rule
-    from longrein.core.settings import Budget, Limits, Price, Sandbox
+    from longrein.core.settings import Budget, Limits, PlanExec, Price, Sandbox
     from longrein.engine.hooks import Hook
     from longrein.models.providers import Model
     from longrein.run import Run
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Agent", "Approval", "Attachment", "Budget", "ChangeSet", "ConfigError", "Context", "Hook", "Limits",
-    "LongreinError", "Model", "NotFoundError", "Policy", "Price", "RefusedError", "Role", "Rule", "Run", "Runtime",
-    "Sandbox", "StorageError", "SyncRun", "ToolError", "tool",
+    "LongreinError", "Model", "NotFoundError", "PlanExec", "Policy", "Price", "RefusedError", "Role", "Rule", "Run",
+    "Runtime", "Sandbox", "StorageError", "SyncRun", "ToolError", "tool",
 ]  # fmt: skip
 
 _HOMES = {
@@ -33,7 +33,7 @@ _HOMES = {
     "core.errors": ("ConfigError", "LongreinError", "NotFoundError", "RefusedError", "StorageError", "ToolError"),
     "core.policy": ("Policy", "Role"),
     "core.rules": ("Rule",),
-    "core.settings": ("Budget", "Limits", "Price", "Sandbox"),
+    "core.settings": ("Budget", "Limits", "PlanExec", "Price", "Sandbox"),
     "engine.hooks": ("Hook",),
     "core.attachments": ("Attachment",),
     "models.providers": ("Model",),

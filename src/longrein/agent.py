@@ -29,12 +29,14 @@ class Agent(Definition[Output]):
         conversation_id: str | None = None,
         owner: str | None = None,
         context: Any = None,
+        as_goal: bool = False,
         deps: Callable[[], object] | None = None,
         database: str | os.PathLike[str] | None = None,
     ) -> Run[Output]:
         """Work on the goal until the run ends or needs a person.
 
-        The same `run_id` again returns the finished run, or carries on an interrupted one.
+        The same `run_id` again returns the finished run, or carries on an interrupted one. If children
+        work on after the run's end, this waits for them too, and returns the last run that their results start.
         """
         async with Runtime(database, agents=[self], deps=deps) as runtime:
             run = await runtime.start(
@@ -45,8 +47,11 @@ class Agent(Definition[Output]):
                 conversation_id=conversation_id,
                 owner=owner,
                 context=context,
+                as_goal=as_goal,
             )
-            return await run.wait()
+            while later := await (await run.wait()).follow_up():
+                run = later
+            return run
 
     def run_sync(
         self,
@@ -57,6 +62,7 @@ class Agent(Definition[Output]):
         conversation_id: str | None = None,
         owner: str | None = None,
         context: Any = None,
+        as_goal: bool = False,
         deps: Callable[[], object] | None = None,
         database: str | os.PathLike[str] | None = None,
     ) -> SyncRun[Output]:
@@ -68,6 +74,7 @@ class Agent(Definition[Output]):
             conversation_id=conversation_id,
             owner=owner,
             context=context,
+            as_goal=as_goal,
             deps=deps,
             database=database,
         )

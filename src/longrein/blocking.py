@@ -104,6 +104,16 @@ class SyncRun(RunSnapshot[Output]):
     def wait(self) -> Self:
         return self._do(self._async.wait)
 
+    def follow_up(self) -> "SyncRun[Output] | None":
+        later = block(self._async.follow_up())
+        return SyncRun(later).wait() if later else None
+
+    def set_goal(self, goal: str, *, by: str | None = None) -> Self:
+        return self._do(lambda: self._async.set_goal(goal, by=by))
+
+    def chat(self, message: str, *, by: str | None = None) -> "SyncRun[str]":
+        return SyncRun(block(self._async.chat(message, by=by))).wait()
+
     def step(self) -> Self:
         return self._do(self._async.step)
 

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from longrein.changes.patch import patch
 from longrein.changes.target import conflicts
 from longrein.core.blobs import Blobs
+from longrein.core.errors import RefusedError
 from longrein.engine import review
 from longrein.engine.engine import Engine
 from longrein.engine.session import busy, holding
@@ -59,6 +60,10 @@ class ChangeSet(ChangeSetSnapshot):
 
     @asynccontextmanager
     async def _review(self, by: str | None) -> AsyncIterator[review.Review]:
+        if self._seen.run.request.delegated:
+            raise RefusedError(
+                "A child's edits are reviewed with its parent's. Use that run's changes.", code="wrong_state"
+            )
         async with self._engine as engine, holding(engine.services, self._seen.conversation) as session:
             if session is None:
                 raise busy(self._seen.conversation)

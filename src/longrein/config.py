@@ -13,9 +13,10 @@ from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
 from longrein.core.policy import DAY, Notify, Policy
 from longrein.core.rules import Rule
-from longrein.core.settings import Budget, Flag, Limits, Sandbox, Seconds, Setting
+from longrein.core.settings import Budget, Flag, Limits, PlanExec, Sandbox, Seconds, Setting
 from longrein.core.text import explain, suggest
 from longrein.core.textfile import decode
+from longrein.engine.definition import Definition
 from longrein.models import providers
 from longrein.models.providers import Model, ModelName, ModelSettings
 
@@ -28,11 +29,25 @@ def _mode(name: str) -> str:
     return name
 
 
+class TeamTable(Setting):
+    workers: Annotated[int, Field(ge=1, le=100, strict=True)] = 3
+
+
+class ReflexionTable(Setting):
+    attempts: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
+
+
 class AgentTable(Setting):
     model: ModelName | None = None
     fallback: tuple[ModelName, ...] = ()
     instructions: str = ""
     mode: Annotated[str, AfterValidator(_mode)] = "react"
+    description: str = ""
+    plan_exec: PlanExec = Field(default_factory=PlanExec)
+    team: TeamTable = Field(default_factory=TeamTable)
+    reflexion: ReflexionTable = Field(default_factory=ReflexionTable)
+    goals: Flag = False
+    subagents: tuple[str, ...] | None = None
     workspace: str | None = None
     verify: str | None = None
     require_finish: Flag = False
@@ -81,17 +96,48 @@ class Config:
 
     def agent(self, name: str = "default", model: str | None = None) -> dict[str, Any]:
         """The arguments for an Agent. A named one has the top-level settings, apart from those that its table sets."""
-        if name != "default" and name not in self.file.agents:
-            names = ["default", *self.file.agents]
-            raise ConfigError(f'{self.path} has no agent "{name}".{suggest(name, names)} It has: {", ".join(names)}.')
-        own = self.file.agents.get(name, AgentTable())
-        table = _layered(self.file, own)
+        table = self._table(name)
         model = model or os.environ.get("LONGREIN_MODEL") or table.model
         if not model:
             raise ConfigError(_no_model(self.path), code="no_model")
-        plain = ("instructions", "mode", "verify", "require_finish", "scope_gate", "limits", "sandbox")
-        settings = {key: getattr(table, key) for key in plain} | {"fallback": tuple(map(self.model, table.fallback))}
-        return {"model": self.model(model), "name": name, "workspace": table.workspace or ".", **settings}
+        others = [other for other in self.file.agents if other != name] if table.subagents is None else table.subagents
+        return self._settings(name, model) | {"subagents": [self._subagent(other, model) for other in others]}
+
+    def _table(self, name: str) -> AgentTable:
+        if name != "default" and name not in self.file.agents:
+            names = ["default", *self.file.agents]
+            raise ConfigError(f'{self.path} has no agent "{name}".{suggest(name, names)} It has: {", ".join(names)}.')
+        table: AgentTable = _layered(self.file, self.file.agents.get(name, AgentTable()))
+        return table
+
+    def _settings(self, name: str, model: str) -> dict[str, Any]:
+        table = self._table(name)
+        plain = (
+            "instructions",
+            "description",
+            "mode",
+            "plan_exec",
+            "verify",
+            "require_finish",
+            "scope_gate",
+            "limits",
+            "sandbox",
+        )
+        return {key: getattr(table, key) for key in plain} | {
+            "model": self.model(model),
+            "fallback": tuple(map(self.model, table.fallback)),
+            "name": name,
+            "workspace": table.workspace or ".",
+            "workers": table.team.workers,
+            "attempts": table.reflexion.attempts,
+            "tools": ["set_goal", "close_goal"] * table.goals,
+        }
+
+    def _subagent(self, name: str, parents_model: str) -> Definition:
+        own = self.file.agents.get(name, AgentTable())
+        settings = self._settings(name, own.model or parents_model)
+        settings.update(rules=own.rules, limits=own.limits)
+        return Definition(**settings)
 
     def model(self, name: str) -> Model:
         """The model with the settings of its [models] table."""
@@ -103,7 +149,8 @@ class Config:
 
 def _layered(under: Any, over: BaseModel) -> Any:
     given = {name: getattr(over, name) for name in over.model_fields_set}
-    tables = {name: _layered(getattr(under, name), v) for name, v in given.items() if isinstance(v, BaseModel)}
+    both = (name for name, value in given.items() if isinstance(value, BaseModel) and getattr(under, name))
+    tables = {name: _layered(getattr(under, name), given[name]) for name in both}
     return under.model_copy(update=given | tables)
 
 

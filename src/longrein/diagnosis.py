@@ -53,7 +53,7 @@ def model(named: providers.Model) -> Verdict:
 
 def idle_rules(agent: Definition, policy: Policy) -> list[Verdict]:
     """A rule for a tool that the agent does not have is often a slip, and then it guards nothing."""
-    tools = agent.toolbox(agent.workspace is not None, agent.require_finish)
+    tools = agent.toolbox(agent.workspace is not None, agent.require_finish, agent.mode, typed=True)
     found = []
     for number, rule in enumerate(policy.rules, 1):
         if rule.enabled and not fnmatch.filter(tools, rule.tool):

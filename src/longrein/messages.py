@@ -10,7 +10,6 @@ from longrein.core.attachments import Attachment
 from longrein.core.blobs import Blobs
 from longrein.core.errors import ConfigError
 from longrein.core.text import clean
-from longrein.core.textfile import decode
 from longrein.core.values import File
 from longrein.models.providers import Endpoint, Redactor
 
@@ -44,7 +43,7 @@ def incoming(text: str, attached: Attachments, redact: Redactor) -> Incoming:
     if len(given) > attachments.MOST_FILES:
         raise ConfigError(f"A message takes {attachments.MOST_FILES} attachments at most. Send the rest in another.")
     blobs = Blobs(lambda hash: b"")
-    files = tuple(attachments.store(_without_keys(_loaded(one), redact), blobs) for one in given)
+    files = tuple(attachments.store(_loaded(one), blobs, redact) for one in given)
     return Incoming(redact(clean(text)), files, blobs.new)
 
 
@@ -64,11 +63,3 @@ def _loaded(given: Attachment | str | os.PathLike[str]) -> Attachment:
         raise ConfigError(
             f"The attachment {given} cannot be read ({getattr(error, 'strerror', error)}). Check its path."
         ) from None
-
-
-def _without_keys(attachment: Attachment, redact: Redactor) -> Attachment:
-    data = attachment.data
-    if isinstance(data, bytes) and len(data) <= attachments.LARGEST_TEXT and not attachments.media_type(data):
-        if file := decode(data):
-            return Attachment(redact(file.text).encode(), attachment.name)
-    return attachment

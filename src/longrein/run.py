@@ -4,14 +4,17 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Sequence
 from contextlib import aclosing
+from functools import partial
+from secrets import token_hex
 from typing import Any, Self
 
 from longrein.changeset import ChangeSet
-from longrein.core import approvals, commands, views
+from longrein.core import approvals, children, commands, family, views
 from longrein.core import events as ev
 from longrein.core.errors import NotFoundError, RefusedError
+from longrein.core.modes.team import task_chat
 from longrein.core.settings import Limits
-from longrein.core.state import ACTIVE, RunState, State
+from longrein.core.state import ACTIVE, ENDED, RunState, State
 from longrein.core.text import clean, some
 from longrein.engine.engine import Engine
 from longrein.engine.kit import check_can_go_on
@@ -41,7 +44,7 @@ class Run(RunSnapshot[Output]):
     async def refresh(self) -> Self:
         async with self._engine as engine:
             self._seen.update(await engine.services.journal.state(self.conversation_id, self._seen.state))
-            await self._note_holder()
+            await self._look_around()
         return self
 
     async def wait(self) -> Self:
@@ -49,14 +52,57 @@ class Run(RunSnapshot[Output]):
         async with self._engine as engine:
             resting = engine.wake(self.conversation_id, self.id, self._seen.state)
             self._seen.update(await asyncio.shield(resting))
-        if self.status in ("done", "cancelled"):
+            await self._look_around()
+        if self.status in ("done", "cancelled") and not (self._seen.run.keeps or self._seen.state.children):
             self._engine.assigned.pop(self.id, None)
         return self
+
+    async def follow_up(self) -> "Run[Output] | None":
+        """Wait for children that work on after the run's end, and give the run that their results start.
+
+        `None` if no result is to come, or if the children wait for a person.
+        """
+        async with self._engine as engine:
+            while (await self.refresh()).status in ENDED and (
+                self._seen.run.keeps or self._seen.run.request.is_follow_up
+            ):
+                state = self._seen.state
+                later = state.runs[[run.id for run in state.runs].index(self.id) + 1 :]
+                if found := next((run for run in later if run.request.is_follow_up), None):
+                    return await Run[Output](engine, self.conversation_id, found.id, state).refresh()
+                working = [child.spawned for child in state.live_children if not child.waits_for_person(time.time())]
+                if not working:
+                    break
+                ends = [engine.wake(spawned.conversation, spawned.child, State()) for spawned in working]
+                done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+                done.pop().result()
+        return None
+
+    async def set_goal(self, goal: str, *, by: str | None = None) -> Self:
+        """From now on, only `finish` or a limit ends the run."""
+        event = ev.GoalSet(text=self._text(goal), by=by)
+        return await self._command(lambda state, run, held, now: commands.set_goal(state, run, event))
+
+    async def chat(self, message: str, *, by: str | None = None) -> "Run[str]":
+        """Ask about a team's task, in a conversation of its own that never waits for the work."""
+        text = self._text(message)
+        async with self._engine as engine:
+            await self.refresh()
+            new = task_chat(self.conversation_id, self._seen.state, self._seen.run, text, f"run_{token_hex(8)}", by)
+            conversation, decide = (
+                children.derived_id("conv", self.id, "chat"),
+                partial(commands.message, new=new, named=True),
+            )
+            state = await engine.services.journal.command(conversation, State(), decide, new.owner)
+        run = Run[str](engine, conversation, new.run, state)
+        run._wake()
+        return run
 
     async def step(self) -> Self:
         """Do one model turn, or one turn's tool calls. Refused as `busy` while another driver works."""
         async with self._engine as engine:
             self._seen.update(await engine.dispatcher.step(self.conversation_id, self.id))
+            await self._look_around()
         return self
 
     def events(self, after: int = 0) -> "Timeline":
@@ -115,7 +161,12 @@ class Run(RunSnapshot[Output]):
         """Take back one of `grants`, so that the resource's next use asks again."""
         if resource not in (await self.refresh()).grants:
             raise NotFoundError(f'"{resource}" is not approved here. Approved: {some(self.grants) or "nothing"}.')
-        return await self._command(lambda state, run, held, now: [ev.GrantRevoked(resource=resource, by=by)])
+        async with self._engine as engine:
+            for conversation in {grant.conversation for grant in self._seen.grants if grant.resource == resource}:
+                await engine.services.journal.command(
+                    conversation, State(), lambda *_: [ev.GrantRevoked(resource=resource, by=by)]
+                )
+            return await self.refresh()
 
     async def ledger(self) -> list[LedgerEntry]:
         """One entry for each attempt at a model call."""
@@ -123,10 +174,22 @@ class Run(RunSnapshot[Output]):
             return await engine.services.journal.ledger_entries(self.id)
 
     async def _decide(self, id: str, approved: bool, by: str | None, role: str | None, reason: str | None) -> Self:
+        if id not in self._seen.state.approvals:
+            for member in (await self.refresh())._seen.below:
+                if any(asked.approval == id for asked in member.approvals):
+                    await (await self._relative(member.conversation, member.run))._decide(
+                        id, approved, by, role, reason
+                    )
+                    (await self.refresh())._wake()
+                    return self
         users = self._engine.policy().users
         role = role if users is None else users.get(by or "")
         event = ev.ApprovalDecided(run=self.id, approval=clean(id), approved=approved, by=by, role=role, reason=reason)
         return await self._command(lambda state, run, held, now: approvals.decide(state, event), drives=True)
+
+    async def _relative(self, conversation: str, run_id: str) -> "Run[Any]":
+        async with self._engine as engine:
+            return Run(engine, conversation, run_id, await engine.services.journal.state(conversation))
 
     @property
     def _redactor(self) -> Redactor:
@@ -151,7 +214,13 @@ class Run(RunSnapshot[Output]):
         return await self._command(decide, drives=True, limits=limits)
 
     async def cancel(self, *, by: str | None = None) -> Self:
-        """Stop for good, cutting off what is in flight. Staged changes are kept."""
+        """Stop for good, cutting off what is in flight. Its children stop too. Staged changes are kept."""
+        if self.status == "done" and (
+            live := [c for c in (await self.refresh())._seen.state.live_children if c.parent == self.id]
+        ):
+            for child in live:
+                await (await self._relative(child.spawned.conversation, child.spawned.child)).cancel(by=by)
+            return await self.refresh()
         event = ev.RunCancelled(run=self.id, by=by)
         return await self._command(lambda state, run, held, now: commands.cancel(state, held, now, run, event))
 
@@ -178,6 +247,7 @@ class Run(RunSnapshot[Output]):
         async with self._engine as engine:
             journal, blobs = engine.services.journal, said.blobs if said else None
             self._seen.update(await journal.command(self.conversation_id, self._seen.state, decide_now, blobs=blobs))
+            await self._look_around(holder=False)
         if drives:
             self._wake()
         return self
@@ -187,8 +257,15 @@ class Run(RunSnapshot[Output]):
         if engine.is_open and run.status in ACTIVE and not run.request.client_driven and engine.find_agent(run):
             engine.wake(self.conversation_id, self.id, self._seen.state)
 
-    async def _note_holder(self) -> None:
-        self._seen.held = self.status != "running" or await self._engine.services.journal.is_held(self.conversation_id)
+    async def _look_around(self, *, holder: bool = True) -> None:
+        """What the conversation's own events do not show: its holder, its relatives, and its scope's grants."""
+        seen, journal = self._seen, self._engine.services.journal
+        if holder:
+            seen.held = self.status != "running" or await journal.is_held(self.conversation_id)
+        if seen.run.keeps and (root := family.root_of(seen.run)):
+            seen.below = family.below(await journal.members(root), self.id, follow_ups=False)
+        if self.setup.scope_gate:
+            seen.grants = await journal.grants(seen.run.request.scope or self.conversation_id)
 
     async def _records(self, after: int) -> list[ev.Record]:
         async with self._engine as engine:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import re
 import secrets
@@ -23,7 +24,8 @@ from longrein.core.text import parse_json, shorten
 from longrein.core.values import Setup
 from longrein.engine.definition import Definition, Output
 from longrein.engine.engine import Engine
-from longrein.engine.kit import check_can_go_on
+from longrein.engine.kit import Kit, check_can_go_on
+from longrein.engine.spawning import team_reserve
 from longrein.journal.ledger import Grouping, Spending
 from longrein.messages import Attachments, incoming
 from longrein.run import Run
@@ -91,11 +93,13 @@ class Runtime:
         owner: str | None = None,
         context: Any = None,
         drive: Literal["server", "client"] = "server",
+        as_goal: bool = False,
     ) -> Run[Output]:
         """Store a message and return its run at once. With `drive="client"` it moves only in `step()` or `wait()`.
 
         A message to a conversation queues behind a live run, answers one that waits for an answer
-        or a review, and interrupts one that has crashed or is paused.
+        or a review, and interrupts one that has crashed or is paused. With `as_goal`, only `finish`
+        or a limit ends the run.
         """
         if not isinstance(agent, Definition):
             raise ConfigError(f"start takes an Agent and then a goal, not {agent!r}.")
@@ -136,6 +140,7 @@ class Runtime:
                     by=owner,
                     context=context,
                     client_driven=drive == "client",
+                    is_goal=as_goal or agent.mode == "team",
                 )
                 if not same:
                     said.check_for(
@@ -143,6 +148,10 @@ class Runtime:
                     )
                 if new.setup.sandbox and new.setup.sandbox.mode in ("overlay", "landlock") and not same:
                     await engine.services.workspace(conversation, new.setup.workspace or "", new.setup.sandbox)
+                if new.setup.mode == "team" and not same:
+                    new = await self._as_task(agent, conversation, new)
+                if new.setup.notice and not same:
+                    logging.getLogger("longrein").warning(new.setup.notice)
                 decide = partial(commands.message, new=new, named=run_id is not None)
                 try:
                     state = await journal.command(conversation, seen, decide, owner, said.blobs)
@@ -153,9 +162,15 @@ class Runtime:
             started = state.find(new.run) or state.current
             engine.assign(started, agent)
             run: Run[Any] = Run(engine, conversation, started.id, state)
-            await run._note_holder()
+            await run._look_around()
         run._wake()
         return run
+
+    async def _as_task(self, agent: Definition, conversation: str, request: ev.RunQueued) -> ev.RunQueued:
+        setup, services = request.setup, self._engine.services
+        workspace = await services.workspace(conversation, setup.workspace, setup.sandbox) if setup.workspace else None
+        reserve = team_reserve(Kit(request.run, agent, setup, workspace), self.policy, request)
+        return request.model_copy(update={"reserve": reserve, "scope": request.run})
 
     async def get(self, run_id: str, *, owner: str | None = None) -> Run[Any]:
         """The run with this id. With `owner`, another's run is not found."""
@@ -214,7 +229,8 @@ class Runtime:
             journal = engine.services.journal
             found = await journal.approvals(id, owner)
             states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
-        return [Approval.of(states[conversation].approvals[id]) for id, conversation in found]
+        stored = (states[conversation].approvals[id] for id, conversation in found)
+        return [Approval.of(approval.request, approval.run) for approval in stored]
 
     async def _list(self, limit: int, **equal: str | None) -> list[Run[Any]]:
         async with self._engine as engine:
@@ -223,7 +239,7 @@ class Runtime:
             states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
             runs: list[Run[Any]] = [Run(engine, conversation, id, states[conversation]) for id, conversation in found]
             for run in runs:
-                await run._note_holder()
+                await run._look_around()
             return runs
 
 

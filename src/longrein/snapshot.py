@@ -1,16 +1,21 @@
 """What can be read of a run and of its change set without waiting: how they stood when last looked at."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from longrein.core import limits, money
+from longrein.core import events as ev
+from longrein.core import family, limits, money
+from longrein.core.family import Member
+from longrein.core.modes.plan_exec import phase_of
+from longrein.core.modes.team import Intent, board_of
 from longrein.core.settings import Limits
-from longrein.core.state import ACTIVE, ENDED, ApprovalState, Changes, RunState, State
-from longrein.core.values import Check, Failure, Finding, Setup, Status, Task
+from longrein.core.state import ACTIVE, ENDED, Changes, RunState, State
+from longrein.core.values import Check, Failure, Finding, Goal, Setup, Status, Task
 from longrein.core.views import timestamp
+from longrein.journal.tables import Grant
 
 Output = TypeVar("Output")
 ChangeSetStatus = Literal["staging", "ready", "invalid", "applying", "applied", "undone", "discarded"]
@@ -47,12 +52,32 @@ class Approval:
     """After this the model is told that the request is pending. It can still be decided."""
 
     @classmethod
-    def of(cls, approval: ApprovalState) -> "Approval":
-        asked = approval.request
+    def of(cls, asked: ev.ApprovalRequested, run: str) -> "Approval":
         arguments, until = json.loads(asked.arguments), timestamp(asked.until)
-        return cls(
-            asked.approval, approval.run, asked.tool, arguments, asked.reason, asked.approvers, asked.resource, until
-        )
+        return cls(asked.approval, run, asked.tool, arguments, asked.reason, asked.approvers, asked.resource, until)
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    """A subagent or a worker. Its figures are its own, without its children's."""
+
+    id: str
+    parent_id: str
+    title: str
+    agent: str
+    status: str
+    """A run's state, or `exhausted` for one that failed at a limit."""
+    turns: int
+    cost: Decimal | None
+
+    @classmethod
+    def of(cls, member: Member) -> "Child":
+        status = "exhausted" if member.code in limits.LIMIT_CODES else member.status
+        cost = None if member.unpriced else money.dollars(member.used.cost)
+        return cls(member.run, member.parent or "", member.title, member.agent, status, member.used.turns, cost)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"cost": None if self.cost is None else money.plain(self.cost)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +94,8 @@ class Seen:
     run_id: str
     state: State
     held: bool = True
+    below: Sequence[Member] = ()
+    grants: Sequence[Grant] = ()
     parse: Callable[[str], Any] = json.loads
     """For a typed answer. Without the agent, its JSON is all that is known."""
 
@@ -84,7 +111,7 @@ class Seen:
 
     @property
     def changes(self) -> Changes | None:
-        changes = self.state.changesets.get(self.run.changeset or "")
+        changes = None if self.run.kind == "task_chat" else self.state.changesets.get(self.run.changeset or "")
         return changes if changes and (changes.shown or changes.status == "discarded") else None
 
 
@@ -200,13 +227,44 @@ class RunSnapshot(Generic[Output]):
 
     @property
     def usage(self) -> Usage:
+        """Children included."""
         run = self._seen.run
-        spend, tokens = run.spend, run.spend.tokens
-        known = not spend.unpriced and (run.request.setup.priced or spend.cost)
-        cost, unsure = money.dollars(spend.cost) if known else None, money.dollars(spend.uncertain)
+        members = [family.member(self.conversation_id, self._seen.state, run), *self._seen.below]
+        cost = sum(one.used.cost for one in members)
+        known = not any(one.unpriced for one in members) and (run.request.setup.priced or cost)
         return Usage(
-            run.turns, run.tool_calls, tokens.input, tokens.cached, tokens.output, cost, unsure, round(spend.seconds, 3)
+            turns=sum(one.used.turns for one in members),
+            tool_calls=sum(one.used.tool_calls for one in members),
+            input_tokens=sum(one.tokens.input for one in members),
+            cached_tokens=sum(one.tokens.cached for one in members),
+            output_tokens=sum(one.tokens.output for one in members),
+            cost=money.dollars(cost) if known else None,
+            uncertain_cost=money.dollars(sum(one.uncertain for one in members)),
+            seconds=round(run.spend.seconds, 3),
         )
+
+    @property
+    def parent_id(self) -> str | None:
+        """The run that made this child, that this run follows up, or that this chat is about."""
+        kin = self._seen.run.request.kin
+        return kin.run if kin else None
+
+    @property
+    def children(self) -> list[Child]:
+        """With their own children, in the order of their making."""
+        return [Child.of(member) for member in self._seen.below]
+
+    @property
+    def phase(self) -> str | None:
+        return phase_of(self._seen.run) if self.setup.mode == "plan_exec" else None
+
+    @property
+    def goals(self) -> list[Goal]:
+        return list(self._seen.run.goals)
+
+    @property
+    def intents(self) -> list[Intent]:
+        return list(board_of(self._seen.run).intents)
 
     @property
     def limits(self) -> Limits:
@@ -217,14 +275,15 @@ class RunSnapshot(Generic[Output]):
 
     @property
     def approvals(self) -> list[Approval]:
-        """The open ones."""
-        return [Approval.of(a) for a in self._seen.state.approvals.values() if a.run == self.id and a.status == "open"]
+        """The open ones, its children's too."""
+        own = [a.request for a in self._seen.state.approvals.values() if a.run == self.id and a.status == "open"]
+        theirs = (Approval.of(asked, member.run) for member in self._seen.below for asked in member.approvals)
+        return [*(Approval.of(asked, self.id) for asked in own), *theirs]
 
     @property
     def grants(self) -> list[str]:
         """The resources that are approved for this run's scope."""
-        approved = (a.request.resource for a in self._seen.state.approvals.values() if a.status == "approved")
-        return list(dict.fromkeys(filter(None, approved)))
+        return list(dict.fromkeys(grant.resource for grant in self._seen.grants))
 
     @property
     def open_calls(self) -> list[dict[str, Any]]:
@@ -266,6 +325,13 @@ class RunSnapshot(Generic[Output]):
             "goal": self.goal,
             "agent": self.setup.agent,
             "model": self.setup.model,
+            "mode": self.setup.mode,
+            "notice": self.setup.notice,
+            "phase": self.phase,
+            "parent_id": self.parent_id,
+            "children": [child.to_dict() for child in self.children],
+            "goals": [goal.model_dump() for goal in self.goals],
+            "intents": [intent._asdict() for intent in self.intents],
             "workspace": self.setup.workspace,
             "created": timestamp(run.created),
             "crashed": self.crashed,

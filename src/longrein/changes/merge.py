@@ -1,12 +1,13 @@
-"""Rebasing staged entries on what a person has done to the target meanwhile."""
+"""Rebasing staged entries on what a person, or another run, has done meanwhile."""
 
 import stat
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from longrein.changes import disk
 from longrein.changes.target import ObstacleError, Target, conflicts
 from longrein.core.blobs import Blobs
 from longrein.core.textfile import decode
@@ -44,6 +45,30 @@ def rebase(target: Target, entries: Sequence[Entry], blobs: Blobs, *, force: boo
                 result.dropped.append(entry.key)
             else:
                 result.entries.append(Entry(key=entry.key, base=now, new=new))
+    return result
+
+
+def absorb(target: Target, staged: Mapping[str, Entry], edits: Sequence[Entry], blobs: Blobs) -> Rebased:
+    """Merge a child's edits into its parent's staged entries. An edit that clashes is left out."""
+    result = Rebased()
+    deleted = {edit.key for edit in edits if edit.new is None}
+    files = {key for key, entry in staged.items() if entry.new and key not in deleted}
+    folders = {parent for key in files for parent in disk.parents(key)}
+    for edit in edits:
+        old = staged.get(edit.key)
+        try:
+            base = old.base if old else target.version(edit.key, blobs)
+        except ObstacleError:
+            result.clashes.append(edit.key)
+            continue
+        now = old.new if old else base
+        new, clean = (edit.new, True) if now == edit.base and not edit.raced else _merge(edit, now, blobs)
+        if not clean or (new and (edit.key in folders or not files.isdisjoint(disk.parents(edit.key)))):
+            result.clashes.append(edit.key)
+        elif new != base:
+            result.entries.append(Entry(key=edit.key, base=base, new=new, raced=bool(old and old.raced)))
+        elif old:
+            result.dropped.append(edit.key)
     return result
 
 

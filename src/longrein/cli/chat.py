@@ -3,7 +3,9 @@
 import secrets
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from longrein import diagnosis
 from longrein.blocking import block
@@ -13,13 +15,22 @@ from longrein.cli.following import attend
 from longrein.cli.keyboard import Keyboard
 from longrein.cli.options import AgentFlags, Attach, LimitFlags
 from longrein.cli.output import styled
+from longrein.cli.running import take_up
 from longrein.core import money
 from longrein.core.limits import DEFAULT_COST
 from longrein.run import Run
 
 
-def chat(cli: Cli, flags: AgentFlags, limits: LimitFlags, attach: Attach = None) -> int:
+def chat(
+    cli: Cli,
+    flags: AgentFlags,
+    limits: LimitFlags,
+    attach: Attach = None,
+    task: Annotated[str | None, Option(metavar="RUN", help="Talk about a team's task, while it works.")] = None,
+) -> int:
     """Talk with an agent about a folder. Without a terminal, each line of input is a message."""
+    if task:
+        return _about_task(cli, task)
     agent = agents.for_new_run(cli, flags, limits.limits())
     setup = agent.setup()
     runtime = agents.runtime_for(cli.config, cli.config.database, agent)
@@ -37,13 +48,22 @@ def chat(cli: Cli, flags: AgentFlags, limits: LimitFlags, attach: Attach = None)
         run = block(
             runtime.start(agent, message, attachments=() if run else attach or (), conversation_id=conversation)
         )
-        code = attend(cli, runtime, run, keyboard=keyboard, chatting=True)
+        code, run = attend(cli, runtime, run, keyboard=keyboard, chatting=True)
         if code == 130 and not cli.out.interactive:
             break
     if run:
         cli.out.note(styled((f"To go on later: {cli.command('chat', '--conversation', conversation)}", "dim")))
     cli.out.value(run and run.to_dict())
     return 0 if cli.out.interactive else code
+
+
+def _about_task(cli: Cli, task: str) -> int:
+    runtime, found = take_up(cli, cli.find(task, None), None, None)
+    code, run = 0, None
+    for message in _typed(Keyboard()) if cli.out.interactive else _piped():
+        code, run = attend(cli, runtime, block(found.chat(message, by=cli.user)), chatting=True)
+    cli.out.value(run and run.to_dict())
+    return code
 
 
 def _piped() -> Iterator[str]:

@@ -11,7 +11,7 @@ from longrein.cli import report
 from longrein.cli.context import Cli
 from longrein.cli.options import AgentName, Detach
 from longrein.cli.output import styled
-from longrein.cli.running import go, take_up
+from longrein.cli.running import go, root_of, take_up
 from longrein.core.errors import ConfigError, NotFoundError
 from longrein.core.state import ENDED
 from longrein.run import Run
@@ -63,7 +63,8 @@ def _decide(cli: Cli, decision: Decision, act: Callable[[Run[Any]], Coroutine[An
             f'There is no approval "{decision.approval[:80]}". See them with: longrein approvals'
         ) from None
     block(act(found))  # first, so that someone who lacks the run's code or key can still decide
-    if found.status in ENDED or block(found.refresh()).status in ("running", "paused", "needs_input"):
+    was_over, found = found.status in ENDED, root_of(cli, found)
+    if was_over or block(found.refresh()).status in ("running", "paused", "needs_input"):
         return _recorded(cli, found, "The decision is stored.")
     try:
         runtime, run = take_up(cli, found, decision.agent, None)

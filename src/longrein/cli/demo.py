@@ -74,7 +74,7 @@ def demo(cli: Cli) -> None:
         run = block(runtime.start(agent, GOAL))
         follow(cli, runtime, run)
         _review(out, run, folder, original)
-        out.print("", "Now on a folder of your own:", '  longrein run "GOAL" --model openai:gpt-5')
+        out.print("", "Now on a folder of your own:", '  longrein run "GOAL" --model openai:gpt-6.1-sol')
         out.value(run.to_dict() | {"scripted": True})
 
 

@@ -13,7 +13,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from longrein.cli.output import Output, styled
-from longrein.cli.render import call_lines, duration, result_lines, task_lines
+from longrein.cli.render import call_lines, child_lines, duration, result_lines, task_lines
 from longrein.cli.report import spent
 from longrein.core.text import count, some
 from longrein.core.views import Event
@@ -45,10 +45,13 @@ class Display:
         self._cost = Decimal(run["usage"]["cost"]) if run["usage"]["cost"] else None
         self._limit = Decimal(run["limits"].get("cost", 0))
         self._reserved = Decimal(0)
+        self._phase: str | None = run["phase"]
+        self._children: list[Data] = run["children"]
+        self._asked: set[str] = set()
         self.typed: str | None = None
         """What the person is typing, where they can."""
         self._calls = {call["id"]: call for call in open_calls}
-        self._announced: str | None = None
+        self._announced: set[str] = set()
         self._streamed = self._line = self._tail = ""
         self._doing = "Starting"
         self._spinner = Spinner("dots", style="cyan")
@@ -82,13 +85,21 @@ class Display:
         cost = "" if self._cost is None else f" · {spent(self._cost, self._limit)}"
         keys = "Ctrl-C pauses" if self.typed is None else "type to steer, Ctrl-C pauses"
         facts = f"  {duration(time.monotonic() - self._began)} · {count(self._turns, 'turn')}{cost} · {keys}"
-        self._spinner.update(text=styled(self._doing, (facts, "dim")))
+        self._spinner.update(
+            text=styled((f"[{self._phase}] " if self._phase else "", "magenta"), self._doing, (facts, "dim"))
+        )
         tail = [styled((f"    {line[:200]}", "dim")) for line in self._tail.strip().split("\n")[-3:] if line]
         pending = [styled(self._line[-2000:])] if self._line else []
         typing = [styled(("steer› ", "bold cyan"), self.typed)] if self.typed else []
         first_open = next((n for n, task in enumerate(self._tasks) if task["status"] != "done"), 0)
         return Group(
-            *pending, *tail, Text(), *task_lines(self._tasks[max(0, first_open - 3) :][:8]), self._spinner, *typing
+            *pending,
+            *tail,
+            Text(),
+            *task_lines(self._tasks[max(0, first_open - 3) :][:8]),
+            *child_lines(self._children, 12),
+            self._spinner,
+            *typing,
         )
 
     def _note(self, *lines: RenderableType) -> None:
@@ -108,7 +119,7 @@ class Display:
         self._doing, self._reserved = "Thinking", Decimal(data["cost"] or 0)
 
     def _settle(self, data: Data) -> None:
-        if self._cost is not None and not data.get("released"):
+        if self._cost is not None and not (data.get("released") or self._children):
             self._cost += Decimal(data["cost"]) if data["cost"] else self._reserved
 
     def _on_run_steered(self, data: Data) -> None:
@@ -166,18 +177,14 @@ class Display:
 
     def _announce(self, data: Data) -> None:
         call = self._calls.pop(data["call"], None)
-        if call is None and data["tool"] in (
-            "finish",
-            "final_answer",
-            "wait",
-        ):  # announced already, and answered only now
+        if call is None and data["call"] in self._announced:
             return
-        if self._announced != data["call"] and (data["tool"] != "update_task" or data.get("ok") is False):
+        if data["tool"] != "update_task" or data.get("ok") is False:
             first, *rest = call_lines(data["tool"], call["arguments"] if call and data["tool"] != "plan_tasks" else {})
             name, _, detail = first.partition(" ")
             mark = "◆ " if call and call.get("engine") else "● "
             self._note(styled((mark, "cyan"), (name, "bold"), f" {detail}".rstrip()), *(f"    {line}" for line in rest))
-            self._announced = data["call"]
+            self._announced.add(data["call"])
 
     def _on_tool_output(self, data: Data) -> None:
         self._tail = (self._tail + data["text"])[-2000:]
@@ -199,3 +206,44 @@ class Display:
         self._doing = f"Waiting until {time.strftime('%H:%M:%S', time.localtime(data['until']))}"
         if not self._live and data["until"] > time.time() + 2:
             self._note(f"{self._doing}.")
+
+    def _on_family(self, run: Data) -> None:
+        self._children, self._turns = run["children"], run["usage"]["turns"]
+        self._cost = Decimal(run["usage"]["cost"]) if run["usage"]["cost"] else None
+        for approval in run["approvals"]:
+            if approval["run_id"] != run["id"] and approval["id"] not in self._asked:
+                self._asked.add(approval["id"])
+                text = f"{approval['run_id']} needs approval to call {approval['tool']}: {approval['id']}"
+                self._note(styled((text, "yellow")))
+
+    def _on_phase_changed(self, data: Data) -> None:
+        self._phase = data["phase"]
+        self._note(styled((f"Phase: {data['previous']} → {data['phase']}", "magenta")))
+
+    def _on_child_spawned(self, data: Data) -> None:
+        if data["intent"]:
+            self._note(
+                styled(("▸ ", "cyan"), f"Intent {data['intent']}: {data['title']}", (f"  {data['child']}", "dim"))
+            )
+
+    def _on_child_ended(self, data: Data) -> None:
+        style = "dim" if data["status"] == "done" else "yellow"
+        self._note(styled((f"◂ {data['child']}: {data['status']}", style)))
+
+    def _on_child_heard(self, data: Data) -> None:
+        if data["clashes"]:
+            self._note(
+                styled(
+                    (f"  The edits of {data['child']} to {some(data['clashes'])} clash, and were left out.", "yellow")
+                )
+            )
+
+    def _on_run_parked(self, data: Data) -> None:
+        if data["on_children"]:
+            self._doing = "Waiting for its children"
+
+    def _on_attempt_judged(self, data: Data) -> None:
+        self._note(styled(("The critic agrees." if data["passed"] else f"Lesson: {data['lesson']}", "magenta")))
+
+    def _on_last_round_began(self, data: Data) -> None:
+        self._note(styled(("The planner's last round.", "magenta")))

@@ -13,10 +13,11 @@ from longrein.cli import report
 from longrein.cli.context import Cli
 from longrein.cli.display import Display
 from longrein.cli.keyboard import Keyboard
-from longrein.cli.render import duration
+from longrein.cli.output import styled
+from longrein.cli.render import child_lines, duration
 from longrein.cli.reviewing import ask_to_apply
 from longrein.core.errors import LongreinError, RefusedError
-from longrein.core.state import ACTIVE
+from longrein.core.state import ACTIVE, ENDED
 from longrein.core.views import Event
 from longrein.run import Run
 from longrein.runtime import Runtime
@@ -24,12 +25,16 @@ from longrein.runtime import Runtime
 LONG_WAIT = 300
 """Without a terminal, a command leaves a run that will wait for longer than this many seconds."""
 MOST_UNSHOWN = 10_000
+TREE_SECONDS = 0.3
 
 
 def attend(
     cli: Cli, runtime: Runtime, run: Run[Any], *, keyboard: Keyboard | None = None, chatting: bool = False
-) -> int:
-    """Drive the run until it ends or needs a person, who in a terminal is asked there and then."""
+) -> tuple[int, Run[Any]]:
+    """Drive the run until it ends or needs a person, who in a terminal is asked there and then.
+
+    Gives the exit code, and the run that had the last word, which may be a follow-up.
+    """
     out = cli.out
     while True:
         began = time.monotonic()
@@ -38,11 +43,18 @@ def attend(
         except KeyboardInterrupt:
             _pause(run, cli.user)
             out.print(report.summary(run), *([] if chatting else report.next_steps(cli, run)))
-            return 130
+            return 130, run
         if (answer_text := report.output_of(run)) and not (out.terminal and answer_text == shown):
             out.print(*([""] if out.terminal else []), answer_text)
         closing = report.summary(run).append(f" · {duration(time.monotonic() - began)}", "dim")
         out.note("", closing)
+        try:
+            if later := _outlast(cli, run):
+                run = later
+                continue
+        except KeyboardInterrupt:
+            out.print(f"Its children are cut off. They go on with: {cli.command('resume', run.id)}")
+            return 130, run
         asking = out.interactive and run.status == "needs_approval"
         if asking and _ask_approvals(cli, run):
             continue
@@ -55,8 +67,17 @@ def attend(
         if not answer:
             if not (chatting and run.status == "needs_input"):
                 out.note(*report.next_steps(cli, run))
-            return report.exit_code(run)
+            return report.exit_code(run), run
         block(run.reply(answer, by=cli.user))
+
+
+def _outlast(cli: Cli, run: Run[Any]) -> Run[Any] | None:
+    """Children that work in the background need this process. The run that their results start, if any."""
+    if run.status not in ENDED or not (run.children or run.parent_id):
+        return None
+    if working := [child for child in run.children if child.status in ACTIVE]:
+        cli.out.note(styled(("Waiting for its children.", "dim")), *child_lines([child.to_dict() for child in working]))
+    return block(run.follow_up())
 
 
 def _ask_approvals(cli: Cli, run: Run[Any]) -> bool:
@@ -102,20 +123,29 @@ def follow(cli: Cli, runtime: Runtime, run: Run[Any], keyboard: Keyboard | None 
             if event.type == "run_parked" and not cli.out.terminal and _parked_for_long(await run.refresh()):
                 return
 
+    async def watch_children() -> None:
+        """They write to conversations of their own, so this run's stream does not show them."""
+        own = await runtime.get(run.id)
+        while True:
+            await asyncio.sleep(TREE_SECONDS)
+            if (await own.refresh()).children:
+                events.put(Event(own.seq, "family", "", own.to_dict()))
+
     async def work() -> None:
         try:
             async with runtime:
                 watching = asyncio.create_task(watch(run.seq))
                 waiting = asyncio.create_task(run.wait())
+                tree = asyncio.create_task(watch_children())
                 try:
                     await asyncio.wait([watching, waiting], return_when=asyncio.FIRST_COMPLETED)
                     if waiting.done() or not _parked_for_long(run):
                         await waiting
                         await asyncio.wait([watching], timeout=5)
                 finally:
-                    watching.cancel()
-                    waiting.cancel()
-                    await asyncio.gather(watching, waiting, return_exceptions=True)
+                    for task in watching, waiting, tree:
+                        task.cancel()
+                    await asyncio.gather(watching, waiting, tree, return_exceptions=True)
         finally:
             ended.set()
             events.put(None)

@@ -12,7 +12,7 @@ ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE", help="Use
 Folder = Annotated[Path | None, Option("-C", metavar="DIR", help="The folder; by default the current one.")]
 RunId = Annotated[str | None, Argument(metavar="[RUN]", help="By default, the folder's latest run.")]
 AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="A configured agent, or module:attribute.")]
-Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, such as openai:gpt-5.")]
+Model = Annotated[str | None, Option(metavar="PROVIDER:NAME", help="The model, such as openai:gpt-6.1-sol.")]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The provider's address.")]
 Attach = Annotated[list[Path] | None, Option("--attach", metavar="FILE", help="Send an image, a PDF or a text file.")]
 Detach = Annotated[bool, Option("--detach", help="Leave the run working in the background.")]
@@ -45,7 +45,9 @@ class AgentFlags:
     model: Model = None
     base_url: BaseUrl = None
     agent: AgentName = None
-    mode: Annotated[str | None, Option("--mode", metavar="MODE", help="The way of working.")] = None
+    mode: Annotated[
+        str | None, Option("--mode", metavar="MODE", help="react, plan_exec, rewoo, reflexion or team.")
+    ] = None
     conversation: Annotated[str | None, Option(metavar="ID", help="Go on with this conversation, or begin it.")] = None
     verify: Annotated[str | None, Option(metavar="COMMAND", help="A command that must pass before the run ends.")] = (
         None

@@ -1,21 +1,24 @@
 """Tool calls and diffs as lines. Arguments come from a model, so they may be anything at all."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from rich.text import Text
 
 from longrein.cli.output import styled, visible
+from longrein.core import money
 from longrein.core.text import count, shorten
 from longrein.core.views import Event
 
 WIDEST = 200
 _MAIN_ARGUMENT = {
     "read_file": "path", "list_dir": "path", "write_file": "path", "edit_file": "path", "delete_file": "path",
-    "shell": "command", "ask_user": "question",
+    "shell": "command", "ask_user": "question", "spawn": "task", "set_goal": "goal", "advance_phase": "plan",
 }  # fmt: skip
+_CHILD_ENDS = {"done": "green", "exhausted": "yellow", "failed": "red", "cancelled": "red"}
 _TASK_MARKS = {"done": ("✓", "green"), "in_progress": ("▸", "bold"), "skipped": ("–", "dim"), "pending": ("·", "dim")}
 
 
@@ -27,6 +30,8 @@ def call_lines(name: str, arguments: object) -> list[str]:
         verification = fields.get("verification")
         command = verification.get("command") if isinstance(verification, dict) else verification
         text = name + (f"\nverify with: {command}" if isinstance(command, str) and command.strip() else "")
+    elif isinstance(listed := fields.get({"add_intents": "intents", "run_plan": "steps"}.get(name)), list):
+        text = f"{name} ({len(listed)})"
     elif isinstance(main, str):
         text = f"{name} {main}"
     elif isinstance(arguments, dict):
@@ -64,6 +69,9 @@ def result_lines(tool: str, outcome: str, text: str) -> list[str]:
             "ask_user",
             "plan_tasks",
             "update_task",
+            "advance_phase",
+            "add_intents",
+            "run_plan",
         )
         lines = [] if tool in quiet else lines[:3]
     return [shorten(line, WIDEST) for line in lines]
@@ -72,6 +80,26 @@ def result_lines(tool: str, outcome: str, text: str) -> list[str]:
 def task_lines(tasks: Iterable[Mapping[str, Any]]) -> list[Text]:
     marked = ((*_TASK_MARKS[task["status"]], " ".join(task["title"].split())) for task in tasks)
     return [styled((f"  {mark} {shorten(title, WIDEST)}", style)) for mark, style, title in marked]
+
+
+def child_lines(children: Sequence[Mapping[str, Any]], most: int = 200) -> list[Text]:
+    """A tree. Where there are too many, those that have ended give way first."""
+    spare = [child["id"] for child in children if child["status"] in _CHILD_ENDS][: max(len(children) - most, 0)]
+    shown = [child for child in children if child["id"] not in spare][:most]
+    ids, lines = {child["id"] for child in shown}, []
+
+    def add(level: Sequence[Mapping[str, Any]], indent: str) -> None:
+        for child in level:
+            last, status = child is level[-1], child["status"]
+            cost = f" · {money.shown(Decimal(child['cost']))}" if child["cost"] else ""
+            style = _CHILD_ENDS.get(status, "yellow" if status in ("needs_approval", "paused") else "cyan")
+            title = f" {shorten(child['title'], 48)}"
+            facts = f"  {count(child['turns'], 'turn')}{cost} · {child['id']}"
+            lines.append(styled((indent + ("└ " if last else "├ "), "dim"), (status, style), title, (facts, "dim")))
+            add([one for one in shown if one["parent_id"] == child["id"]], indent + ("  " if last else "│ "))
+
+    add([child for child in shown if child["parent_id"] not in ids], "  ")
+    return lines + [styled((f"  and {len(children) - len(shown)} more", "dim"))] * (len(shown) < len(children))
 
 
 def event_line(event: Event, time_form: str) -> Text:

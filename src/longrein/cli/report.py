@@ -8,9 +8,11 @@ from rich.text import Text
 
 from longrein.cli.context import Cli
 from longrein.cli.output import styled, visible
+from longrein.cli.render import child_lines
 from longrein.core import money
 from longrein.core.limits import LIMIT_CODES
-from longrein.core.text import count, some
+from longrein.core.state import ENDED
+from longrein.core.text import count, shorten, some
 from longrein.run import Run
 from longrein.snapshot import Approval
 
@@ -82,7 +84,11 @@ def summary(run: Run[Any]) -> Text:
 
 def outcome(run: Run[Any], *, approvals: bool = True) -> list[Text]:
     """What the run asks, or why it failed; and what a reviewer must know."""
-    lines = []
+    lines = child_lines([child.to_dict() for child in run.children], 40)
+    if run.status not in ENDED and run.phase:
+        lines.append(styled((f"Phase: {run.phase}", "magenta")))
+    if unclaimed := [intent for intent in run.intents if intent.status == "open"]:
+        lines.append(styled((f"Not started: {some(shorten(one.summary, 40) for one in unclaimed)}", "yellow")))
     if run.question:
         lines.append(styled(("Question: ", "bold yellow"), run.question))
     for approval in run.approvals if approvals else ():

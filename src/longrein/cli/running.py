@@ -29,6 +29,7 @@ def run(
     flags: AgentFlags,
     limits: LimitFlags,
     run_id: Annotated[str | None, Option(metavar="ID", help="The same id again carries that run on.")] = None,
+    as_goal: Annotated[bool, Option("--goal", help="Keep at it until the agent calls finish.")] = False,
     attach: Attach = None,
     detach: Detach = False,
 ) -> int:
@@ -38,7 +39,14 @@ def run(
     for verdict in diagnosis.idle_rules(agent, runtime.policy):
         cli.out.warn(verdict.detail)
     started = block(
-        runtime.start(agent, _text(goal), attachments=attach or (), conversation_id=flags.conversation, run_id=run_id)
+        runtime.start(
+            agent,
+            _text(goal),
+            attachments=attach or (),
+            conversation_id=flags.conversation,
+            run_id=run_id,
+            as_goal=as_goal,
+        )
     )
     if started.status == "running" and not started.crashed:
         raise RefusedError(f"The run {started.id} is busy in another process. Wait for it, or pause it.", code="busy")
@@ -60,7 +68,9 @@ def resume(
     """Carry on after a crash, a pause, a failure or a limit."""
     runtime, found = take_up(cli, cli.find(run_id, folder), agent, base_url)
     if background:  # not a resume: a pause that came first must stand
-        if block(found.wait()).status in ENDED:
+        while later := block(block(found.wait()).follow_up()):
+            found = later
+        if found.status in ENDED:
             _start_queued(cli, runtime, found)
         return report.exit_code(found)
     block(found.resume(limits=limits.limits(), by=cli.user))
@@ -124,18 +134,24 @@ def run_and_text(cli: Cli, words: list[str], folder: Path | None) -> tuple[Run[A
 
 def take_up(cli: Cli, found: Run[Any], reference: str | None, base_url: str | None) -> tuple[Runtime, Run[Any]]:
     """The run again, in a runtime that has its agent."""
-    if found.status in ("done", "cancelled"):
+    if found.status in ("done", "cancelled") and not (found.children or found.intents):
         return cli.runtime, found
-    settings = agents.config_of(cli, found.setup)
-    agent = agents.for_stored_run(settings, found.setup, reference, base_url)
+    setup = root_of(cli, found).setup
+    settings = agents.config_of(cli, setup)
+    agent = agents.for_stored_run(settings, setup, reference, base_url)
     runtime = agents.runtime_for(settings, cli.config.database, agent)
     return runtime, block(runtime.get(found.id))
+
+
+def root_of(cli: Cli, run: Run[Any]) -> Run[Any]:
+    return root_of(cli, cli.find(run.parent_id, None)) if run.parent_id else run
 
 
 def announce(cli: Cli, run: Run[Any]) -> None:
     place = f" in {run.setup.workspace}" if run.setup.workspace else ""
     limit = f", {report.cost_limit(run.limits.cost, run.setup.priced)}"
-    cli.out.note(styled((f"{run.id}: {run.setup.model}{place}{limit}", "dim")))
+    mode = "" if run.setup.mode == "react" else f" ({run.setup.mode})"
+    cli.out.note(styled((f"{run.id}: {run.setup.model}{mode}{place}{limit}", "dim")))
 
 
 def go(
@@ -149,7 +165,7 @@ def go(
         return 0
     announce(cli, run)
     try:
-        code = attend(cli, runtime, run)
+        code, run = attend(cli, runtime, run)
     except LongreinError as error:
         advice = f"The run's progress is stored; go on with: {cli.command('resume', run.id)}"
         raise type(error)(f"{error} {advice}", code=error.code) from None

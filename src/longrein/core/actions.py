@@ -1,9 +1,10 @@
 """The closed set of things that the loop can be asked to do."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from longrein.core import events as ev
-from longrein.core.state import RunState
+from longrein.core.state import Child, RunState
 from longrein.core.values import Call, Failure, Outcome
 
 
@@ -15,6 +16,31 @@ class CallModel:
 @dataclass(frozen=True, slots=True)
 class Compact:
     """Call the model for a summary of the old turns."""
+
+
+@dataclass(frozen=True, slots=True)
+class Consult:
+    """Put a question about the conversation to the model, outside it."""
+
+    system: str
+    question: str
+    then: Callable[[str], Sequence[ev.Event]]
+    """What its answer means."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spawn:
+    task: str
+    agent: str | None = None
+    intent: int | None = None
+    briefing: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gather:
+    """Merge in the edits of a child that has ended, and tell the model."""
+
+    child: Child
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +69,7 @@ class Rest:
     until: float | None = None
 
 
-Action = CallModel | Compact | CallTool | Sleep | Write | Rest
+Action = CallModel | Compact | Consult | Spawn | Gather | CallTool | Sleep | Write | Rest
 
 
 def write(*events: ev.Event) -> Write:
@@ -52,6 +78,15 @@ def write(*events: ev.Event) -> Write:
 
 def result(call: Call, outcome: Outcome, text: str) -> ev.ToolFinished:
     return ev.ToolFinished(call=call.id, tool=call.name, text=text, outcome=outcome)
+
+
+def told(run: RunState, text: str, outcome: Outcome = "negative") -> ev.Event:
+    """Why an answer does not end the run: as the result of the call that gave it, or as a note."""
+    return (
+        result(run.calls[0], outcome, text)
+        if run.answer and run.answer.call
+        else ev.NoteAdded(source="check", text=text)
+    )
 
 
 def failure(run: RunState, now: float, code: str, message: str) -> ev.RunEnded:

@@ -38,6 +38,8 @@ def standing(state: State, call: Call, arguments: str, need: Need) -> ApprovalSt
         request = approval.request
         if (request.resource, request.approvers) != (need.resource, need.approvers) or approval.status == "closed":
             continue
+        if need.resource and approval.scope != state.current.request.scope:
+            continue
         same = request.tool == call.name and json.loads(request.arguments) == json.loads(arguments)
         if approval.status == "approved" and not approval.spent and (need.resource or (same and approval.late)):
             return approval
@@ -81,7 +83,7 @@ def _put(state: State, changed: Sequence[ApprovalState]) -> State:
 
 
 def _requested(state: State, event: ev.ApprovalRequested, time: float) -> State:
-    return _put(state, [ApprovalState(event, state.current.id)])
+    return _put(state, [ApprovalState(event, state.current.id, state.current.request.scope)])
 
 
 def _decided(state: State, event: ev.ApprovalDecided, time: float) -> State:
@@ -97,7 +99,7 @@ def _decided(state: State, event: ev.ApprovalDecided, time: float) -> State:
             decisions=(*state.decisions, f"Your request {what} {LATE_NEWS[event.approved]}.{reason}")
         )
     run = state.current
-    if run.status == "needs_approval":
+    if run.status == "needs_approval" and not run.asleep:
         own = of_call(state, run.calls[0])
         if any(a.status == "denied" for a in own) or all(a.status != "open" for a in own):
             return state._replace(run=run.moved("queued"))

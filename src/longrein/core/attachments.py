@@ -1,6 +1,7 @@
 """Files that go to a model with a message or a tool's result."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from longrein.core.blobs import Blobs
@@ -34,7 +35,7 @@ def media_type(data: bytes) -> str | None:
     return next((kind for magic, kind in _KINDS.items() if re.match(magic, data)), None)
 
 
-def store(attachment: Attachment, blobs: Blobs) -> File:
+def store(attachment: Attachment, blobs: Blobs, redact: Callable[[str], str] = str) -> File:
     """Raises ConfigError for a file that no model could be sent."""
     data, name = attachment.data, shorten(clean(" ".join(str(attachment.name).split())), 200)
     if not isinstance(data, bytes):
@@ -54,5 +55,5 @@ def store(attachment: Attachment, blobs: Blobs) -> File:
         raise ConfigError(
             f'"{name}" is not text, a PDF, or a PNG, JPEG, GIF or WebP image. Convert it to one of those.'
         )
-    text = file.text.encode()
+    text = redact(file.text).encode()
     return File(name=name, media_type="text/plain", hash=blobs.put(text), allowance=len(text) + text.count(b"\n") + 300)

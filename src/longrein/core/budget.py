@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from longrein.core import events as ev
 from longrein.core import limits, money
 from longrein.core.settings import Budget, Price
 from longrein.core.state import RunState
@@ -24,15 +25,28 @@ class Purse:
     setting: str
     pending: bool = False
     """Calls of other runs are in flight, and will give back what they do not use."""
-    in_tokens: bool = False
+    unit: str = "cost"
+    held: int = 0
+    inherited: bool = False
+    """It is an ancestor's."""
+    sharers: int = 1
+    keeps: bool = True
+    """Something is to be kept back for a last turn, and `left` does not yet allow for it."""
 
-    def reached(self) -> Failure:
-        limit = f"{self.limit:,} tokens" if self.in_tokens else money.shown(money.dollars(self.limit))
-        message = f"The worst case of one more model call does not fit the limit of {limit} ({self.setting})."
+    @property
+    def in_tokens(self) -> bool:
+        return self.unit == "tokens"
+
+    def reached(self, what: str = "The worst case of one more model call") -> ev.LimitReached:
+        unit = self.unit.replace("_", " ")
+        limit = money.shown(money.dollars(self.limit)) if unit == "cost" else f"{self.limit:,} {unit}"
+        whose = "its parent's limit" if self.inherited else "the limit"
+        message = f"{what} does not fit {whose} of {limit} ({self.setting})."
         if "cost_per_" in self.setting:
             used, period = money.shown(money.dollars(self.limit - self.left)), self.setting.rpartition("_")[2]
             message += f" {used} of it is spent. Raise it, or resume in the next UTC {period}."
-        return Failure(code="max_tokens" if self.in_tokens else "max_cost", message=message)
+        shared = self.inherited or "cost_per_" in self.setting
+        return ev.LimitReached(error=Failure(code=f"max_{self.unit}", message=message), inherited=shared)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +76,13 @@ def own_purses(run: RunState) -> list[Purse]:
     if cost := limits.cost_limit(run):
         purses.append(Purse(cost, cost - run.spend.cost, "limits.cost"))
     if tokens := run.limits.tokens:
-        purses.append(Purse(tokens, tokens - run.spend.all_tokens, "limits.tokens", in_tokens=True))
+        purses.append(Purse(tokens, tokens - run.spend.all_tokens, "limits.tokens", unit="tokens"))
     return purses
 
 
 def output_cap(
     run: RunState, purses: Sequence[Purse], price: Price | None, input_tokens: int, growth: int, most: int
-) -> int | Wait | Failure:
+) -> int | Wait | ev.LimitReached:
     """The largest cap up to `most` that is affordable. `growth` is what the last step added to the input."""
     last = run.ending is not None
     usual = run.spend.tokens.output // max(run.turns, 1)
@@ -77,15 +91,22 @@ def output_cap(
     cap, useful = (min(most, SUMMARY_CAP), min(useful, summary)) if last else (most, useful)
     wait = False
     for purse in purses:
+        if purse.unit == "turns":
+            if purse.left <= (purse.keeps and not (last or purse.inherited) and purse.limit >= 4):
+                return purse.reached("One more turn")
+            continue
         then = input_tokens + growth + SUMMARY_ALLOWANCE
         rate_in, rate_out = (1, 1) if purse.in_tokens or price is None else money.dearest(price, input_tokens)
         kept_in, kept_out = (1, 1) if purse.in_tokens or price is None else money.dearest(price, then + cap)
         kept = then * kept_in + summary * kept_out
         left = purse.left - input_tokens * rate_in
         affordable = _affords(left, rate_out, cap)
-        if not last and kept * 4 <= purse.limit:  # this call's output is the last turn's input too
+        if purse.keeps and not last and kept * 4 <= purse.limit:  # this call's output is the last turn's input too
             keeping = _affords(left - kept, rate_out + kept_in, cap)
             affordable = keeping if run.turns or keeping >= useful else affordable
+        if purse.sharers > 1:  # or the first caller's worst case would hold up all the others
+            fair = _affords(left // purse.sharers, rate_out, cap)
+            affordable = min(affordable, max(fair, AMPLE_CAP))
         if purse.pending and affordable < min(cap, AMPLE_CAP):
             wait = True
         elif affordable < min(cap, useful):

@@ -9,6 +9,7 @@ from longrein.core.actions import failure
 from longrein.core.decide import ended_as_done, start_next
 from longrein.core.errors import RefusedError
 from longrein.core.fold import extend
+from longrein.core.goals import MOST_GOALS
 from longrein.core.recovery import loose_ends
 from longrein.core.state import ACTIVE, ENDED, RunState, State
 
@@ -27,10 +28,13 @@ def message(state: State, held: bool, now: float, new: ev.RunQueued, *, named: b
     run = state.run
     if first := run or next(iter(state.queue), None):
         _same_place(first.request, new)
+    if first and first.request.delegated and not (new.kin and new.kin.role == "chat"):
+        raise RefusedError("This conversation belongs to another run. Send the message to that one's.", code="conflict")
     if run is None:
         return [new]
     if run.status in ("needs_input", "awaiting_review"):
         same_terms = (new.limits, _terms(new)) == (run.request.limits, _terms(run.request))
+        same_terms = same_terms and (not new.is_goal or new.reserve is not None)
         if named or not same_terms or (state.queue and run.status == "awaiting_review"):
             return [ended_as_done(state), new]
         return [ev.UserReplied(text=new.goal, files=new.files, by=new.by)]
@@ -73,18 +77,33 @@ def steer(run: RunState, event: ev.RunSteered) -> list[ev.Event]:
     return [event]
 
 
+def set_goal(state: State, run: RunState, event: ev.GoalSet) -> list[ev.Event]:
+    if run.status in ENDED or run.request.delegated:
+        raise RefusedError(f"The run {run.id} takes no goal now. Start a run with the goal.", code="wrong_state")
+    if len(run.goals) >= MOST_GOALS:
+        raise RefusedError(f"A run has {MOST_GOALS} goals at most. Start another run.", code="too_many")
+    return [*_taken_up(state, run), event]
+
+
 def pause(state: State, run: RunState, event: ev.RunPaused) -> list[ev.Event]:
-    if run.status == "paused":
+    """A team's last round is not paused: it ends the task, and must not be run twice."""
+    if run.status == "paused" or run.last_round is not None:
         return []
     if run.status not in ACTIVE | {"needs_approval"}:
         raise RefusedError(f"The run {run.id} is {run.status}, so there is nothing to pause.", code="wrong_state")
+    return [*_taken_up(state, run), event]
+
+
+def _taken_up(state: State, run: RunState) -> list[ev.Event]:
+    """What makes the run the current one."""
     if run is state.run:
-        return [event]
+        return []
     ahead = state.run
     if run is state.queue[0] and (ahead is None or (ahead.status in ENDED and not loose_ends(ahead))):
-        return [*start_next(state), event]
+        return start_next(state)
     raise RefusedError(
-        f"The run {run.id} is queued behind another. Pause that one, or cancel this one.", code="wrong_state"
+        f"The run {run.id} is queued behind another. Wait for that one, pause it, or cancel this one.",
+        code="wrong_state",
     )
 
 
@@ -93,6 +112,10 @@ def resume(state: State, run: RunState, event: ev.RunResumed) -> list[ev.Event]:
         raise RefusedError(
             f"The run {run.id} was cancelled, which is final. Send a new message to its conversation to go on.",
             code="wrong_state",
+        )
+    if run.status == "failed" and run.request.kin and run.request.kin.role == "child":
+        raise RefusedError(
+            f"The child {run.id} has ended, and its parent has its result. Resume the parent.", code="wrong_state"
         )
     if run.status == "failed" and (run is not state.run or (run.error and run.error.code == "interrupted")):
         raise RefusedError(

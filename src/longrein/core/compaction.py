@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from longrein.core import spending, staging
+from longrein.core import goals, spending, staging
 from longrein.core.history import History, Message
 from longrein.core.state import Size, State
-from longrein.core.text import shorten
+from longrein.core.text import middle_out, shorten
 
 BYTES_A_TOKEN = 3
 """For estimates. Prose has about four; the bound for limits assumes one."""
-FILE_ESTIMATE = 1600
 LONGEST_SUMMARY = 4096
 
 SUMMARISER = """\
@@ -26,7 +25,9 @@ NO_SUMMARY = "No summary could be made. These are extracts:\n{extracts}"
 
 def estimate(size: Size) -> int:
     """The likely tokens of the next request. A provider that cuts a long one silently counts too few."""
-    return max(size.counted + (size.bound - size.counted) // BYTES_A_TOKEN, size.history // (2 * BYTES_A_TOKEN))
+    return max(
+        size.counted + (size.bound - size.counted - size.slack) // BYTES_A_TOKEN, size.history // (2 * BYTES_A_TOKEN)
+    )
 
 
 def is_near(size: Size, window: int, max_output: int | None) -> bool:
@@ -65,7 +66,7 @@ def material(messages: Sequence[Message], tokens: int) -> str:
             break
         left -= size
     earlier = '[user]\n<context source="summary">'
-    return _middle_out("\n\n".join(t if t.startswith(earlier) else _middle_out(t, most) for t in texts), room)
+    return middle_out("\n\n".join(t if t.startswith(earlier) else middle_out(t, most) for t in texts), room)
 
 
 def carried_over(state: State, summary: str) -> str:
@@ -73,6 +74,10 @@ def carried_over(state: State, summary: str) -> str:
     parts = [SUMMARISED.format(summary=summary)]
     if tasks := state.current.tasks:
         parts.append("Your task list:\n" + "\n".join(f"{task.id}. [{task.status}] {task.title}" for task in tasks))
+    if state.current.goals:
+        parts.append(goals.listed(state.current))
+    if working := [f"{id}: {child.spawned.title}" for id, child in state.children.items() if not child.result]:
+        parts.append("Your children that are still at work:\n" + "\n".join(working))
     if state.entries:
         parts.append(staging.summary(state.entries))
     if state.prompt and state.date != state.prompt.date:
@@ -85,20 +90,10 @@ def size_of(messages: Sequence[Message]) -> int:
 
 
 def _weight(message: Message) -> int:
-    images = sum(
-        FILE_ESTIMATE * BYTES_A_TOKEN - file.allowance for file in message.files if file.media_type.startswith("image/")
-    )
-    return spending.message_size(message) + images
+    return spending.message_size(message) - spending.slack(message.files)
 
 
 def _as_text(message: Message) -> str:
     calls = (f"calls {call.name} {call.arguments}" for _, call in message.calls)
     files = (f"(attached: {shorten(file.name, 200)})" for file in message.files)
     return "\n".join(filter(None, [f"[{message.role}]", message.text, *calls, *files]))
-
-
-def _middle_out(text: str, most: int) -> str:
-    data = text.encode()
-    return (
-        text if len(data) <= most else (data[: most // 2] + b"\n[...]\n" + data[-most // 2 :]).decode(errors="ignore")
-    )

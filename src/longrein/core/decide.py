@@ -4,20 +4,22 @@ The loop asks only while it has nothing in flight. So a call that the state show
 off, and recovery is one more rule here.
 """
 
+import math
 from collections.abc import Callable
 from datetime import date
 
+from longrein.core import children, ending, goals, limits, recovery, staging
 from longrein.core import events as ev
-from longrein.core import limits, recovery, staging
-from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest, Sleep, failure, result, write
+from longrein.core.actions import Action, CallModel, CallTool, Compact, Consult, Rest, Sleep, failure, result, write
 from longrein.core.finishing import conclude
-from longrein.core.modes import MODES
+from longrein.core.modes import mode_of
 from longrein.core.state import ENDED, State
 
 LONGEST_SLEEP = 10.0
 MOST_POOR_REPLIES = 3
 AFTER_QUESTION = "This call was skipped: it came after ask_user. Make it again if the answer still calls for it."
 EMPTY_REPLY = "Your last reply was empty. Go on with the task: call a tool or give your answer."
+NEW_GOAL = "The user has set a goal. The run goes on until it is met and you call finish.\n{goals}"
 CUT_REPLY = "Your last reply was cut off. Go on from exactly where it stopped."
 
 
@@ -29,6 +31,8 @@ def next_action(state: State, now: float) -> Action:
         return write(*start_next(state)) if state.queue else Rest()
     if state.at_rest(run.id, now):
         return Rest(run.parked_until if run.status == "needs_approval" else None)
+    if run.status == "waiting" and run.asleep:
+        return Rest()
     if run.status == "waiting" and run.timer:
         until = min(run.timer.until, limits.deadline(run) or run.timer.until)
         if until > now:
@@ -37,8 +41,10 @@ def next_action(state: State, now: float) -> Action:
         return write(ev.RunContinued())
     for rule in _RULES:
         if action := rule(state, now):
-            return action
-    action = MODES[run.request.setup.mode].next(run)
+            return (_retry(state, now) or action) if isinstance(action, CallModel | Consult) else action
+    action = mode_of(run).next(state, now)
+    if isinstance(action, CallModel | Consult) and (retry := _retry(state, now)):
+        return retry
     return _before_turn(state, now) or action if isinstance(action, CallModel) else action
 
 
@@ -70,18 +76,19 @@ def _question(state: State, now: float) -> Action | None:
 
 def _timer(state: State, now: float) -> Action | None:
     run = state.current
-    if run.timer is None:
+    if run.timer is None or now >= (limits.deadline(run) or math.inf):
         return None
     if run.timer.until > now:
         return write(ev.RunParked(status="waiting"))
     if run.timer.call is None:
         return write(ev.RunContinued())
-    return write(result(run.calls[0], "ok", "A message cut the wait short." if run.steers else "The time is up."))
+    cut = run.steers or any(child.result for child in state.children.values())
+    return write(result(run.calls[0], "ok", "A message cut the wait short." if cut else "The time is up."))
 
 
 def _next_call(state: State, now: float) -> Action | None:
     run = state.current
-    return CallTool(run.calls[0]) if run.calls else None
+    return (mode_of(run).carry_on(run) or CallTool(run.calls[0])) if run.calls else None
 
 
 def _steer(state: State, now: float) -> Action | None:
@@ -96,16 +103,23 @@ def _retry(state: State, now: float) -> Action | None:
         return None
     last = run.model_failures[-1]
     if last.retry_at is None:
-        return write(failure(run, now, "provider", last.message))
+        return None if run.ending else write(failure(run, now, "provider", last.message))
     if last.retry_at - now > LONGEST_SLEEP:
         return write(ev.TimerSet(until=last.retry_at))
     return Sleep(last.retry_at) if last.retry_at > now else None
 
 
+def _new_goal(state: State, now: float) -> Action | None:
+    run = state.current
+    return (
+        write(ev.NoteAdded(source="goal", text=NEW_GOAL.format(goals=goals.listed(run)))) if run.goals_untold else None
+    )
+
+
 def _poor_reply(state: State, now: float) -> Action | None:
     """An empty, cut or filtered reply is never taken for the answer."""
     run = state.current
-    if run.reply_due or not run.replies:
+    if run.reply_due or not run.replies or mode_of(run).is_busy(state):
         return None
     last = run.replies[-1]
     if last.stop == "filter" and run.poor_replies:
@@ -135,13 +149,15 @@ def _before_turn(state: State, now: float) -> Action | None:
 
 _RULES: tuple[Callable[[State, float], Action | None], ...] = (
     limits.at_any_time,
-    limits.wind_up,
+    _timer,
+    ending.wind_up,
     _cut_off_call,
     _question,
-    _timer,
     conclude,
+    children.next_action,
     _next_call,
+    children.unheard,
     _steer,
-    _retry,
+    _new_goal,
     _poor_reply,
 )

@@ -8,11 +8,27 @@ no content, and so appear in the timeline.
 import re
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
-from pydantic import BeforeValidator, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue
 
 from longrein.core.settings import Limits
 from longrein.core.text import clean
-from longrein.core.values import Call, Check, Entry, Failure, File, Finding, Outcome, Setup, Task, Tokens, Value
+from longrein.core.values import (
+    Amount,
+    Call,
+    Check,
+    Entry,
+    Failure,
+    File,
+    Finding,
+    Kin,
+    Outcome,
+    PlanStep,
+    Reserve,
+    Setup,
+    Task,
+    Tokens,
+    Value,
+)
 
 Name = Annotated[str | None, BeforeValidator(lambda name: name if name is None else clean(str(name)))]
 """Who gave a command. Applications often have numbers for that."""
@@ -58,6 +74,25 @@ class RunQueued(Command):
     owner: str | None = None
     context: JsonValue = None
     client_driven: bool = False
+    is_goal: bool = False
+    """The message is an active goal."""
+    kin: Kin | None = None
+    scope: str | None = None
+    """What a resource's approval holds for, if not the run's own conversation."""
+    snapshot: tuple[Entry, ...] = ()
+    """The staged entries that it starts from, where those are another conversation's."""
+    briefing: str | None = None
+    """A note for the model, ahead of the message."""
+    reserve: Reserve | None = None
+
+    @property
+    def delegated(self) -> bool:
+        """It works on a copy of another run's changes, and presents none of its own."""
+        return self.kin is not None and self.kin.role != "follow_up"
+
+    @property
+    def is_follow_up(self) -> bool:
+        return self.kin is not None and self.kin.role == "follow_up"
 
 
 class UserReplied(Command):
@@ -102,6 +137,34 @@ class GrantRevoked(Command):
     resource: str
 
 
+class GoalSet(Command):
+    text: str
+
+
+class ChildChanged(Command):
+    """A child has stopped for a person, or goes on again."""
+
+    public = ("child", "status")
+    run: str
+    child: str
+    status: Literal["running", "needs_approval", "paused"]
+    until: float | None = None
+
+
+class ChildEnded(Command):
+    public = ("child", "status")
+    run: str
+    child: str
+    status: Literal["done", "exhausted", "failed", "cancelled"]
+    text: str = ""
+    error: Failure | None = None
+    inherited: bool = False
+    """The limit that it reached was not its own."""
+    edits: tuple[Entry, ...] = ()
+    """Each from the version that the child was given to the one that it left."""
+    seconds: float = 0
+
+
 # A run's course
 
 
@@ -118,6 +181,7 @@ class RunParked(Event):
     status: Literal["waiting", "needs_input", "needs_approval"]
     until: float | None = None
     """When a wait for approval is over."""
+    on_children: bool = False
 
 
 class SteerDelivered(Event):
@@ -132,6 +196,8 @@ class LimitReached(Event):
 
     error: Failure
     last_turn: bool = True
+    inherited: bool = False
+    """The limit is an ancestor's."""
 
 
 class RunEnded(Event):
@@ -225,6 +291,8 @@ class CompactionNeeded(Event):
 class CompactionSkipped(Event):
     """There was too little to summarise."""
 
+    next_route: int | None = None
+
 
 class HistoryCompacted(Event):
     """For the model, a summary takes the place of the first `upto` messages. The journal keeps them all."""
@@ -317,6 +385,82 @@ class AnswerWithdrawn(Event):
     """A steer or a limit came before the checks had ended."""
 
 
+# Ways of working
+
+
+class GoalClosed(Event):
+    public = ("goal", "met")
+    goal: int
+    met: bool
+
+
+class RoundEnded(Event):
+    """The model has had its say, and the run goes on all the same."""
+
+
+class PhaseChanged(Event):
+    public = ("phase", "previous")
+    phase: str
+    previous: str
+
+
+class PlanMade(Event):
+    steps: tuple[PlanStep, ...]
+
+
+class AttemptJudged(Event):
+    public = ("passed",)
+    passed: bool
+    lesson: str = ""
+
+
+class IntentsAdded(Event):
+    intents: tuple[tuple[str, int], ...]
+    """Each a summary and a priority."""
+
+
+class ClaimDeferred(Event):
+    """One more worker is not affordable beside those that are at work."""
+
+
+class LastRoundBegan(Event):
+    """For the model, the task and this note take the place of the history."""
+
+    public = ("code",)
+    code: str
+    note: str
+
+
+class ChildRequested(Event):
+    task: str
+    background: bool = False
+    agent: str | None = None
+
+
+class ChildSpawned(Event):
+    public = ("child", "conversation", "intent")
+    child: str
+    conversation: str
+    title: str
+    call: str | None = None
+    """The call that its result answers."""
+    intent: int | None = None
+    keeps: Amount
+    """What children must leave for this run's last turn."""
+    request: RunQueued | None = Field(default=None, exclude=True)
+    """It is stored in the child's conversation, in the same transaction."""
+
+
+class ChildHeard(Event):
+    """A child's result reaches the model, and its edits are merged."""
+
+    public = ("child",)
+    child: str
+    text: str = ""
+    """Empty if a call's result has it, or if there is nothing to tell."""
+    clashes: tuple[str, ...] = ()
+
+
 # Staged changes
 
 
@@ -344,6 +488,8 @@ class ChangesStaged(Event):
     entries: tuple[Entry, ...] = ()
     dropped: tuple[str, ...] = ()
     """Keys that are as in the target again."""
+    foreign: bool = False
+    """A child made these edits, so the model has not seen them."""
 
 
 class FilesLeft(Event):

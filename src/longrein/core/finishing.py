@@ -3,15 +3,17 @@
 import json
 
 from longrein.core import events as ev
-from longrein.core.actions import Action, CallTool, result, write
+from longrein.core.actions import Action, CallTool, result, told, write
+from longrein.core.modes import mode_of
 from longrein.core.state import State
 from longrein.core.values import Call, Check
 
-FINAL_ANSWER = "final_answer"
 ACCEPTED = "Accepted. The run has ended."
 AFTER_FINISH = "This call was skipped: it came after finish."
 REJECTED = "Not finished: {what} failed. Fix the cause and finish again.\n\n{output}"
 UNCHECKED = "Not finished: {what} did not run to its end, so its result is not known. Finish again.\n\n{output}"
+WORK_OPEN = "Not finished: work that you handed out is still open. You will be woken with its results."
+RESULTS_CAME = "Not finished: a child's result has come in. Read it, and finish again."
 KEPT_OUTPUT = 4000
 
 
@@ -24,6 +26,10 @@ def conclude(state: State, now: float) -> Action | None:
         return CallTool(run.calls[0])
     if run.steers:
         return write(ev.AnswerWithdrawn())
+    if any(child.result for child in state.children.values()):
+        return write(ev.AnswerWithdrawn(), *([told(run, RESULTS_CAME)] if answer.call else []))
+    if mode_of(run).is_busy(state):
+        return write(ev.AnswerWithdrawn(), told(run, WORK_OPEN, "ok"), ev.RoundEnded())
 
     setup, results = run.request.setup, run.answer_results
     commands = list(dict.fromkeys(c for c in (answer.verification, setup.verify) if c and setup.workspace))
@@ -37,21 +43,23 @@ def conclude(state: State, now: float) -> Action | None:
             text = (UNCHECKED if last.outcome in ("interrupted", "pending") else REJECTED).format(
                 what=what, output=last.text
             )
-            told = result(run.calls[0], "negative", text) if answer.call else ev.NoteAdded(source="check", text=text)
-            return write(*events, ev.AnswerRejected(), told)
+            return write(*events, ev.AnswerRejected(), told(run, text))
 
     tests = [("shell", {"command": command}) for command in commands]
-    if state.entries:
+    presents = bool(state.entries) and not run.request.delegated
+    if presents:
         tests.append(("check_changes", {}))
     if setup.stop_hooks:
         tests.append(("check_answer", {}))
     if len(results) < len(tests):
         return write(*events, engine_call(state, *tests[len(results)]))
 
+    if action := mode_of(run).judge(state, bool(commands)):
+        return action
     events += [result(call, "ok", ACCEPTED) for call in run.calls[:1]]
     events += [result(call, "skipped", AFTER_FINISH) for call in run.calls[1:]]
     end = ev.RunEnded(
-        status="awaiting_review" if state.entries else "done",
+        status="awaiting_review" if presents else "done",
         output=answer.text,
         open_questions=answer.open_questions,
         latency=round(now - run.asked, 3),

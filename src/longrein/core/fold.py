@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from longrein.core import approvals, compaction, limits, spending, staging
+from longrein.core import approvals, children, compaction, goals, limits, spending, staging
 from longrein.core import events as ev
-from longrein.core.finishing import FINAL_ANSWER
 from longrein.core.history import NO_REPLY
 from longrein.core.modes import MODES
 from longrein.core.state import RunState, Size, State
-from longrein.core.values import File
+from longrein.core.values import FINAL_ANSWER, File, Goal
 
 E = TypeVar("E", bound=ev.Event)
 Rule = Callable[[State, E, float], State]
 RunRule = Callable[[RunState, E, float], RunState]
 
-_RULES: dict[type[ev.Event], Rule[Any]] = {**staging.RULES, **approvals.RULES}
+_RULES: dict[type[ev.Event], Rule[Any]] = {**staging.RULES, **approvals.RULES, **children.RULES, **goals.RULES}
+_RULES |= dict.fromkeys(
+    (ev.PhaseChanged, ev.AttemptJudged, ev.IntentsAdded, ev.ClaimDeferred), lambda state, event, time: state
+)  # these are for the run's mode alone
 PATIENT_WAIT = 10
 """After a wait of this many seconds, asking the same thing again is polling and not a loop."""
 
@@ -42,7 +44,16 @@ def extend(state: State, timed: Iterable[tuple[float, ev.Event]]) -> tuple[State
     return state, records
 
 
-_NAMES_ITS_RUN = (ev.RunQueued, ev.RunStarted, ev.RunCancelled, ev.RunSteered, ev.ApprovalDecided, ev.Review)
+_NAMES_ITS_RUN = (
+    ev.ChildChanged,
+    ev.ChildEnded,
+    ev.RunQueued,
+    ev.RunStarted,
+    ev.RunCancelled,
+    ev.RunSteered,
+    ev.ApprovalDecided,
+    ev.Review,
+)
 
 
 def _rule(kind: type[E]) -> Callable[[Rule[E]], None]:
@@ -64,6 +75,7 @@ def _reopen(run: RunState, event: ev.UserReplied | ev.RunResumed) -> RunState:
     retrying = tuple(failed for failed in run.model_failures[-1:] if failed.retry_at)  # never early, even so
     return run._replace(
         route=run.route if retrying else 0,
+        asleep=False,
         failures={},
         model_failures=retrying,
         poor_replies=0,
@@ -78,23 +90,34 @@ def _said(state: State, text: str, files: Sequence[File] = ()) -> State:
 
 @_rule(ev.RunQueued)
 def _queued(state: State, event: ev.RunQueued, time: float) -> State:
-    return state._replace(queue=(*state.queue, RunState(event.run, event, event.limits, time, time)))
+    run = RunState(
+        event.run, event, event.limits, time, time, keeps=event.reserve.last_round if event.reserve else None
+    )
+    if event.is_goal:
+        run = run._replace(goals=(Goal(id=1, text=event.goal),))
+    return state._replace(queue=(*state.queue, run))
 
 
 @_rule(ev.RunStarted)
 def _started(state: State, event: ev.RunStarted, time: float) -> State:
+    request = state.queue[0].request
+    if request.delegated:
+        state = staging.from_snapshot(state, children.derived_id("cs", request.run), request.snapshot)
     staged = state.staged
     run = state.queue[0].moved("running")._replace(changeset=staged.id if staged else None)
     unheard = state.run.steers if state.run and state.run.status != "cancelled" else ()
     run = run._replace(clock=time, steers=unheard + run.steers)
     past = {**state.past, state.run.id: state.run} if state.run else state.past
     state = state._replace(run=run, queue=state.queue[1:], past=past, size=spending.grown(state.size, NO_REPLY))
-    return staging.remind(_said(state, run.request.goal, run.request.files))
+    if request.kin:  # no person typed it, so it opens nothing that is private
+        text = f"{request.briefing or ''}{request.goal}"
+        return state._replace(size=spending.grown(state.size, text, 3 * spending.MESSAGE_FRAMING, request.files))
+    return staging.remind(_said(state, request.goal, request.files))
 
 
 @_rule(ev.UserReplied)
 def _replied(state: State, event: ev.UserReplied, time: float) -> State:
-    run = _reopen(state.current, event)._replace(question=None, asked=time, replies=(), reply_due=True)
+    run = _reopen(state.current, event)._replace(question=None, asked=time, replies=(), reply_due=True, rounds=0)
     return staging.remind(_said(state._replace(run=run), event.text, event.files))
 
 
@@ -104,7 +127,7 @@ def _steered(state: State, event: ev.RunSteered, time: float) -> State:
         if run.id != event.run:
             return run
         timer = run.timer.model_copy(update={"until": time}) if run.timer and run.timer.call else run.timer
-        return run._replace(steers=(*run.steers, event.text), timer=timer)
+        return children.woken(run)._replace(steers=(*run.steers, event.text), timer=timer)
 
     return state._replace(run=state.run and steered(state.run), queue=tuple(map(steered, state.queue)))
 
@@ -134,12 +157,12 @@ def _paused(run: RunState, event: ev.RunPaused, time: float) -> RunState:
 @_run_rule(ev.RunResumed)
 def _resumed(run: RunState, event: ev.RunResumed, time: float) -> RunState:
     if run.ending and event.limits:  # if the new limits are reached too, it winds up afresh
-        run = run._replace(ending=None, replies=(), reply_due=True)
+        run = run._replace(ending=None, last_round=None, replies=(), reply_due=True)
     if run.status == "failed" and run.told_to_stop:
-        return _reopen(run, event)._replace(replies=(), reply_due=True)
+        return _reopen(run, event)._replace(replies=(), reply_due=True, rounds=0)
     if run.status in ("failed", "paused", "needs_approval"):
         return _reopen(run, event)
-    return run._replace(limits=event.limits.over(run.limits)) if event.limits else run
+    return run._replace(limits=event.limits.over(run.limits), asleep=False) if event.limits else run
 
 
 @_run_rule(ev.RunContinued)
@@ -147,18 +170,19 @@ def _continued(run: RunState, event: ev.RunContinued, time: float) -> RunState:
     if run.status not in ("queued", "running", "waiting", "needs_approval"):  # a command was quicker than the driver
         return run
     over = run.timer and not run.timer.call and run.timer.until <= time
-    return run.moved("running")._replace(timer=None if over else run.timer)
+    return run.moved("running")._replace(timer=None if over else run.timer, asleep=False)
 
 
 @_run_rule(ev.RunParked)
 def _parked(run: RunState, event: ev.RunParked, time: float) -> RunState:
-    return run.moved(event.status)._replace(parked_until=event.until)
+    return run.moved(event.status)._replace(parked_until=event.until, asleep=event.on_children)
 
 
 @_run_rule(ev.LimitReached)
 def _limit_reached(run: RunState, event: ev.LimitReached, time: float) -> RunState:
     if run.ending:  # not even the last turn is affordable
         return run._replace(last_turn_taken=True)
+    run = run._replace(inherited_limit=event.inherited)
     return run._replace(
         ending=event, told_to_stop=True, timer=None, answer_results=(), last_checked=False, last_turn_taken=False
     )
@@ -170,15 +194,24 @@ def _ended(state: State, event: ev.RunEnded, time: float) -> State:
     run = run.moved(event.status)._replace(summary=(run.turns, event.output) if run.ending else run.summary)
     answered = event.error is None and (run.answer is not None or (run.answered and run.output is not None))
     run = run._replace(answered=answered, question=None, answer=None, answer_results=(), timer=None, ending=None)
+    run = (goals.all_met(run) if answered else run)._replace(last_round=None, asleep=False)
     state = state._replace(
         run=run._replace(output=event.output, error=event.error, open_questions=event.open_questions)
     )
     return approvals.closed(state, run.id) if event.error and event.error.code == "interrupted" else state
 
 
+@_rule(ev.LastRoundBegan)
+def _last_round_began(state: State, event: ev.LastRoundBegan, time: float) -> State:
+    run = state.current
+    size = spending.grown(spending.grown(Size(), run.request.goal, files=run.request.files), event.note)
+    run = run._replace(last_round=run.turns, replies=(), model_failures=())
+    return state._replace(run=run, size=size._replace(growth=0), prompt=None, compaction_due=False)
+
+
 @_rule(ev.PromptFixed)
 def _prompt_fixed(state: State, event: ev.PromptFixed, time: float) -> State:
-    size = Size(state.size.history, state.size.history + event.size, state.size.growth)
+    size = state.size._replace(bound=state.size.history + event.size, counted=0)
     return state._replace(prompt=event, date=event.date, size=size)
 
 
@@ -203,6 +236,8 @@ def _noted(state: State, event: ev.NoteAdded, time: float) -> State:
             return state._replace(news=())
         case "approvals":
             return state._replace(decisions=())
+        case "goal":
+            return state._replace(run=run._replace(goals_untold=False, replies=(), reply_due=True))
         case "loop":
             return state._replace(run=run._replace(warned=True))
         case "limit" | "resumed":
@@ -212,7 +247,8 @@ def _noted(state: State, event: ev.NoteAdded, time: float) -> State:
 
 @_run_rule(ev.ModelCalled)
 def _model_called(run: RunState, event: ev.ModelCalled, time: float) -> RunState:
-    return run._replace(model_call=event, model_calls=event.number, waits=0, last_turn_taken=run.ending is not None)
+    last = run.on_last_word
+    return run._replace(model_call=event, model_calls=event.number, waits=0, heard_at=0, last_turn_taken=last)
 
 
 @_rule(ev.ModelReplied)
@@ -236,7 +272,8 @@ def _model_replied(state: State, event: ev.ModelReplied, time: float) -> State:
         reply_due=bool(event.calls),
     )
     if run.ending:
-        run = run._replace(summary=(run.turns, limits.summary_of(event)))
+        earlier = run.summary[1] if run.last_round is not None and run.summary[0] > run.last_round else None
+        run = run._replace(summary=(run.turns, limits.summary_of(event) or earlier))
     return state._replace(run=run, size=spending.replied(state.size, event))
 
 
@@ -245,7 +282,7 @@ def _model_failed(state: State, event: ev.ModelFailed, time: float) -> State:
     run = state.current
     assert run.model_call
     model, spend = run.model_call.model, spending.settled(run.spend, run.model_call, event, 0)
-    run = run._replace(model_call=None, spend=spend)
+    run = run._replace(model_call=None, spend=spend, failed_cap=run.model_call.max_output)
     if event.kind != "interrupted":
         run = run._replace(model_failures=(*run.model_failures, event), route=event.next_route)
     if event.kind == "overflow" and event.retry_at and event.next_route == event.route:
@@ -266,7 +303,8 @@ def _compaction_needed(state: State, event: ev.CompactionNeeded, time: float) ->
 
 @_rule(ev.CompactionSkipped)
 def _compaction_skipped(state: State, event: ev.CompactionSkipped, time: float) -> State:
-    return state._replace(compaction_due=False, compacted=state.size.history)
+    run = state.current if event.next_route is None else state.current._replace(route=event.next_route)
+    return state._replace(run=run, compaction_due=False, compacted=state.size.history)
 
 
 @_rule(ev.HistoryCompacted)
@@ -292,7 +330,7 @@ def _tool_finished(state: State, event: ev.ToolFinished, time: float) -> State:
     run = state.current
     call = run.calls[0]
     assert call.id == event.call, "calls are answered in their order"
-    run = run._replace(calls=run.calls[1:], started=None, timer=None)
+    run = run._replace(calls=run.calls[1:], started=None, timer=None, spawning=None)
     if state.approvals:
         state = approvals.answered(state, call, event)
     if event.whole:
@@ -333,6 +371,11 @@ def _asked(run: RunState, event: ev.QuestionAsked, time: float) -> RunState:
 def _timer_set(run: RunState, event: ev.TimerSet, time: float) -> RunState:
     recent = () if event.call and event.until - time >= PATIENT_WAIT - 1 else run.recent
     return _deferred(run)._replace(timer=event, waits=run.waits + 1, recent=recent)
+
+
+@_run_rule(ev.PlanMade)
+def _plan_made(run: RunState, event: ev.PlanMade, time: float) -> RunState:
+    return _deferred(run)
 
 
 @_run_rule(ev.TasksChanged)

@@ -46,7 +46,8 @@ class History:
     epoch: int = 0
     """Counts the rewrites of the request's prefix. Signed reasoning holds only within its own."""
     _pinned: list[Message] = field(default_factory=list)
-    _goals: dict[str, Message] = field(default_factory=dict)
+    _briefing: list[Message] = field(default_factory=list)
+    _requests: dict[str, ev.RunQueued] = field(default_factory=dict)
     _unanswered: dict[str, str] = field(default_factory=dict)
     _wire_ids: set[str] = field(default_factory=set)
     _model: str | None = None
@@ -64,16 +65,20 @@ class History:
                 )
             case ev.ToolFinished() if event.call in self._unanswered:
                 text, wire_id = event.text if event.text.strip() else NO_OUTPUT, self._unanswered.pop(event.call)
-                self.messages.append(
-                    Message("tool", text, answers=wire_id, failed=event.outcome != "ok", files=event.files)
-                )
+                self._answer(Message("tool", text, answers=wire_id, failed=event.outcome != "ok", files=event.files))
             case ev.RunQueued():
-                self._goals[event.run] = Message("user", event.goal, files=event.files)
-            case ev.RunStarted():
+                self._requests[event.run] = event
+            case ev.RunStarted() if not (request := self._requests.pop(event.run)).is_follow_up:
                 if self.messages and self.messages[-1].role == "user":
                     self.messages.append(Message("assistant", NO_REPLY))
-                self._pinned = [self._goals.pop(event.run)]
-                self.messages += self._pinned
+                self._pinned = [Message("user", request.goal, files=request.files)]
+                self._briefing = [note("briefing", request.briefing)] if request.briefing else []
+                self.messages += self._briefing + self._pinned
+            case ev.ChildHeard() if event.text:
+                self.messages.append(note("child", event.text))
+            case ev.LastRoundBegan():
+                self._pinned = self._pinned[:1]
+                self.messages, self.epoch = [*self._pinned, note("limit", event.note)], self.epoch + 1
             case ev.UserReplied() | ev.SteerDelivered():
                 said = Message("user", event.text, files=getattr(event, "files", ()))
                 self._pinned = [self._pinned[0], *self._pinned[1:][1 - MOST_PINNED :], said]
@@ -90,10 +95,24 @@ class History:
         """The messages with a summary in place of the first ones. What the owner said in this run stays."""
         kept = self.messages[upto:]
         there = set(map(id, kept))
-        return [*(message for message in self._pinned if id(message) not in there), note("summary", summary), *kept]
+        return [
+            *(message for message in self._briefing + self._pinned if id(message) not in there),
+            note("summary", summary),
+            *kept,
+        ]
 
     def is_pinned(self, message: Message) -> bool:
-        return any(message is pinned for pinned in self._pinned)
+        return any(message is pinned for pinned in self._briefing + self._pinned)
+
+    def _answer(self, result: Message) -> None:
+        """Results stand in the order of their calls, even where an earlier call's child ended later."""
+        first = len(self.messages)
+        while self.messages[first - 1].role == "tool":
+            first -= 1
+        order = [id for id, _ in self.messages[first - 1].calls]
+        self.messages.append(result)
+        if first < len(self.messages) - 1 and result.answers in order:
+            self.messages[first:] = sorted(self.messages[first:], key=lambda one: order.index(one.answers or ""))
 
     def _wire_id(self, call: Call) -> str:
         """The provider's own id where that is unique, since some providers check their format."""

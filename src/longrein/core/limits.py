@@ -1,16 +1,14 @@
-"""When a run has reached a limit, and how it then ends: with a last turn that says what is done and what is left."""
+"""When a run has reached a limit, and which."""
 
 import json
 import math
 
 from longrein.core import events as ev
-from longrein.core import money
-from longrein.core.actions import Action, CallModel, CallTool, result, write
-from longrein.core.finishing import FINAL_ANSWER, checked, engine_call
-from longrein.core.recovery import CUT_SHORT, interrupted
+from longrein.core import goals, money
+from longrein.core.actions import Action, write
 from longrein.core.state import RunState, State
 from longrein.core.text import count, some
-from longrein.core.values import Failure
+from longrein.core.values import FINAL_ANSWER, Failure
 
 DEFAULT_COST = 5 * money.UNIT
 TOOL_FAILURES = 5
@@ -27,24 +25,39 @@ AT_LIMIT = "This call was not started: the run has reached a limit."
 
 def cost_limit(run: RunState) -> int:
     if run.limits.cost is None:
-        return DEFAULT_COST if run.request.setup.priced else 0
+        return DEFAULT_COST if run.request.setup.priced and not _is_child(run) else 0
     return max(money.amount(run.limits.cost), bool(run.limits.cost))
 
 
+def _is_child(run: RunState) -> bool:
+    return run.request.kin is not None and run.request.kin.role == "child"
+
+
+def is_bounded(run: RunState) -> bool:
+    """The user has set a limit that takes the place of `round_turns`."""
+    return bool(run.limits.turns is not None or run.limits.tokens or run.limits.cost)
+
+
+def round_end(run: RunState) -> int:
+    """The turns after which the round is over; 0 if it never is."""
+    turns = ROUND_TURNS if run.limits.round_turns is None else run.limits.round_turns
+    return run.round_began + turns if turns and not is_bounded(run) else 0
+
+
 def turn_limit(run: RunState) -> int:
-    limits = run.limits
-    if limits.turns is not None or limits.tokens or limits.cost:
-        return limits.turns or 0
-    return ROUND_TURNS if limits.round_turns is None else limits.round_turns
+    if is_bounded(run):
+        return run.limits.turns or 0
+    return 0 if run.open_goals else round_end(run)
 
 
 def deadline(run: RunState) -> float | None:
-    """When the work must stop. Until the last turn, time is kept back for it."""
-    seconds = run.limits.seconds
-    if not seconds:
+    """When the work must stop. Until the last turn, time is kept back for it. A team's last round always has time."""
+    seconds, team = run.limits.seconds, run.request.reserve is not None
+    if not seconds or (team and run.ending):
         return None
     kept = max(SHORTEST_LAST_TURN, 2 * run.spend.slowest)
-    return run.clock + seconds - run.spend.seconds - (kept if run.ending is None and kept * 4 <= seconds else 0)
+    kept = min(kept, seconds / 4) if team else kept if run.ending is None and kept * 4 <= seconds else 0
+    return run.clock + seconds - run.spend.seconds - kept
 
 
 def at_any_time(state: State, now: float) -> Action | None:
@@ -53,7 +66,9 @@ def at_any_time(state: State, now: float) -> Action | None:
         return None
     if (end := deadline(run)) is not None and now >= end:
         message = f"The run reached its limit of {run.limits.seconds:g} seconds (limits.seconds)."
-        return write(ev.LimitReached(error=Failure(code="timeout", message=message)))
+        inherited = bool(run.request.kin and run.request.kin.timed)
+        message = "The time that its parent had left is up." if inherited else message
+        return write(ev.LimitReached(error=Failure(code="timeout", message=message), inherited=inherited))
     cost, tokens = cost_limit(run), run.limits.tokens
     if run.spend.overrun and (
         (cost and run.spend.cost > cost) or (tokens and run.spend.all_tokens > tokens) or run.spend.overrun == "cap"
@@ -68,9 +83,15 @@ def before_turn(run: RunState) -> Action | None:
     turns = turn_limit(run)
     if turns and run.turns + (turns >= 4 and run.turns > run.summary[0]) >= turns:
         return _reached("max_turns", f"The run reached its limit of {count(turns, 'turn')}.")
+    if run.open_goals and 0 < round_end(run) <= run.turns:
+        return goals.another_round(run)
     most = TOOL_FAILURES if run.limits.tool_failures is None else run.limits.tool_failures
     for tool, failures in run.failures.items():
         if failures >= (most or (TOOL_FAILURES if tool == FINAL_ANSWER else math.inf)):
+            if tool == FINAL_ANSWER:
+                return _reached(
+                    "tool_failures", f"{failures} times in a row, the model gave no answer that fits output_type."
+                )
             checks = some(f"`{check.command}`" for check in run.checks if not check.passed) if tool == "finish" else ""
             what = f"The verification {checks}" if checks else f'The tool "{tool}"'
             return _reached("tool_failures", f"{what} failed {failures} times in a row.")
@@ -108,35 +129,6 @@ def _repeats(recent: tuple[tuple[str, ...], ...]) -> int:
             same += 1
         most = max(most, 1 + same // length)
     return most
-
-
-def wind_up(state: State, now: float) -> Action | None:
-    """Close the open calls, run the user's check, take the last turn, and end."""
-    run = state.current
-    if (ending := run.ending) is None:
-        return None
-    in_time = (end := deadline(run)) is None or now < end
-    if run.calls:
-        call = run.calls[0]
-        if run.started:
-            return write(interrupted(call))
-        if call.engine and run.answer is None and in_time:
-            return CallTool(call)
-        return write(
-            result(call, "interrupted", CUT_SHORT) if call.id in run.begun else result(call, "skipped", AT_LIMIT)
-        )
-    if run.answer:
-        return write(ev.AnswerWithdrawn())
-    verify, fresh = run.request.setup.verify, run.turns > run.summary[0]
-    if verify and fresh and run.answer_results and not run.last_checked:
-        return write(checked(state, verify, run.answer_results[-1]))
-    if verify and fresh and in_time and not run.last_checked and ending.error.code != "timeout":
-        return write(engine_call(state, "shell", {"command": verify}))
-    turns = turn_limit(run)
-    if ending.last_turn and fresh and in_time and not run.last_turn_taken and not (turns and run.turns >= turns):
-        return CallModel()
-    output = run.summary[1] if not fresh else "".join(reply.text for reply in run.replies) or None
-    return write(ev.RunEnded(status="failed", output=output, error=ending.error, latency=round(now - run.asked, 3)))
 
 
 def summary_of(reply: ev.ModelReplied) -> str | None:

@@ -13,9 +13,11 @@ Notice = dict[str, str]
 
 def notices(conversation: str, records: Sequence[ev.Record], state: State) -> Iterator[Notice]:
     for record in records:
+        run = state.find(record.run)
+        if run and run.request.delegated and not isinstance(record.event, ev.ApprovalRequested):
+            continue
         match event := record.event:
             case ev.RunParked(status="needs_input"):
-                run = state.find(record.run)
                 question = shorten(run.question or "", 2000) if run else ""
                 kind, text, more = "question", f"asks: {question}", {"status": event.status, "question": question}
             case ev.ApprovalRequested():

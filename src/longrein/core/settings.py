@@ -3,7 +3,15 @@
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
 
 from longrein.core.errors import ConfigError
 from longrein.core.text import explain
@@ -57,6 +65,8 @@ class Limits(Setting):
     seconds: Seconds | None = None
     tool_failures: Count | None = None
     round_turns: Count | None = None
+    child: "Limits | None" = None
+    """For each subagent or worker, within what its parent has left."""
 
     if TYPE_CHECKING:
 
@@ -70,6 +80,7 @@ class Limits(Setting):
             seconds: float | None = None,
             tool_failures: int | None = None,
             round_turns: int | None = None,
+            child: "Limits | None" = None,
         ) -> None: ...
 
 
@@ -111,3 +122,28 @@ class Sandbox(Setting):
     """Private files in the workspace that tools and commands may use."""
     setup: str | None = None
     """A command that runs once for each view, before the first other command."""
+
+
+PHASES = ("planning", "building", "verifying")
+
+
+class PlanExec(Setting):
+    """The phase policy. A phase without a list of tools, as names or globs, has its default."""
+
+    enabled: Flag = True
+    start_phase: Literal["planning", "building", "verifying"] = "planning"
+    approve_plan: Flag = False
+    tools: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _as_one_error(cls, given: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            policy = validate(given)
+        except ValidationError as error:
+            raise ConfigError(f"The phase policy is not valid. {explain(error, cls.model_fields)}") from None
+        if unknown := sorted(policy.tools.keys() - set(PHASES)):
+            raise ConfigError(f'The phase policy names the phase "{unknown[0]}". The phases are {", ".join(PHASES)}.')
+        if policy.approve_plan and policy.start_phase != "planning":
+            raise ConfigError("The phase policy has a plan approved, but skips planning. Remove one of the two.")
+        return policy

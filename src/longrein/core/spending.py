@@ -62,7 +62,13 @@ def message_size(message: Message) -> int:
 
 
 def grown(size: Size, text: str, framing: int = MESSAGE_FRAMING, files: Sequence[File] = ()) -> Size:
-    return _plus(size, len(to_json(text)) + framing + sum(file.allowance for file in files))
+    size = _plus(size, len(to_json(text)) + framing + sum(file.allowance for file in files))
+    return size._replace(slack=size.slack + slack(files)) if files else size
+
+
+def slack(files: Sequence[File]) -> int:
+    """An image or a page is likely to take 1,600 tokens, as 4,800 bytes of text would."""
+    return sum(file.allowance * 2 // 5 for file in files if file.media_type != "text/plain")
 
 
 def replied(size: Size, reply: ev.ModelReplied) -> Size:
@@ -74,4 +80,4 @@ def replied(size: Size, reply: ev.ModelReplied) -> Size:
 
 
 def _plus(size: Size, added: int) -> Size:
-    return Size(size.history + added, size.bound + added, size.growth + added, size.counted)
+    return Size(size.history + added, size.bound + added, size.growth + added, size.counted, size.slack)

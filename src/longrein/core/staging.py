@@ -23,6 +23,11 @@ def merged(entries: Mapping[str, Entry], new: Iterable[Entry], dropped: Iterable
     return result
 
 
+def from_snapshot(state: State, id: str, entries: Iterable[Entry]) -> State:
+    changes = Changes(id, entries={entry.key: entry for entry in entries})
+    return state._replace(changesets={**state.changesets, id: changes})
+
+
 def remind(state: State) -> State:
     """Have the model told what is staged before its next turn, if anything is."""
     return _tell(state, "Your edits are staged and have not been applied.") if state.entries else state
@@ -49,7 +54,7 @@ def _staged(state: State, event: ev.ChangesStaged, time: float) -> State:
         # The model knows the result of its own edit only if it knew what it edited. A merge has another base.
         if new is None:
             seen.pop(key, None)
-        elif before and seen.get(key) == before.hash and (old is None or old.base == base):
+        elif before and not event.foreign and seen.get(key) == before.hash and (old is None or old.base == base):
             seen[key] = new.hash
     state = _put(state, replace(changes, entries=entries, findings=()))
     return state._replace(

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from longrein.core import events as ev
 from longrein.core.settings import Limits
-from longrein.core.values import Call, Check, Entry, Failure, Finding, Status, Task, Tokens
+from longrein.core.values import Amount, Call, Check, Entry, Failure, Finding, Goal, RunKind, Status, Task, Tokens
 
 MOVES: Mapping[Status, tuple[Status, ...]] = {
     "queued": ("running", "paused", "cancelled"),
@@ -55,17 +55,34 @@ class Size(NamedTuple):
     """Bytes added since the last request."""
     counted: int = 0
     """The part of the bound that the provider has counted."""
+    slack: int = 0
+    """Of the bytes not yet counted, the part that is only a file's worst case."""
 
 
 class ApprovalState(NamedTuple):
     request: ev.ApprovalRequested
     run: str
+    scope: str | None
     status: Literal["open", "approved", "denied", "closed"] = "open"
     decision: ev.ApprovalDecided | None = None
     decided: float = 0
     late: bool = False
     """The model was told that it is pending, so it no longer belongs to an open call."""
     spent: bool = False
+
+
+class Child(NamedTuple):
+    spawned: ev.ChildSpawned
+    parent: str
+    began: float
+    """The parent's working time when it made the child."""
+    change: ev.ChildChanged | None = None
+    result: ev.ChildEnded | None = None
+    ended: float = 0
+
+    def waits_for_person(self, now: float) -> bool:
+        change = self.change
+        return change is not None and change.status != "running" and (change.until is None or now < change.until)
 
 
 class RunState(NamedTuple):
@@ -94,6 +111,7 @@ class RunState(NamedTuple):
     """Timers since the last model call."""
 
     ending: ev.LimitReached | None = None
+    inherited_limit: bool = False
     last_checked: bool = False
     last_turn_taken: bool = False
     told_to_stop: bool = False
@@ -101,6 +119,22 @@ class RunState(NamedTuple):
     """The turns so far and the output, when the run last wound up."""
     steers: tuple[str, ...] = ()
     parked_until: float | None = None
+    last_round: int | None = None
+    """The turns before a team's last round, while that lasts."""
+
+    goals: tuple[Goal, ...] = ()
+    goals_untold: bool = False
+    rounds: int = 0
+    round_began: int = 0
+
+    spawning: ev.ChildRequested | None = None
+    spawned: int = 0
+    keeps: Amount | None = None
+    """Once it shares its limits with children, what they must leave it."""
+    heard_at: float = 0
+    """When the first child ended of those whose results the model has yet to answer."""
+    asleep: bool = False
+    """It is parked until a child or a person has news."""
 
     route: int = 0
     """Which of its models it calls."""
@@ -109,6 +143,7 @@ class RunState(NamedTuple):
     """Sent, and not yet answered."""
     model_failures: tuple[ev.ModelFailed, ...] = ()
     """Since the last reply."""
+    failed_cap: int | None = None
     replies: tuple[ev.ModelReplied, ...] = ()
     """Replies without calls that have not yet led to anything."""
     poor_replies: int = 0
@@ -137,6 +172,22 @@ class RunState(NamedTuple):
     error: Failure | None = None
     changeset: str | None = None
     sandbox: ev.SandboxChosen | None = None
+
+    @property
+    def open_goals(self) -> list[Goal]:
+        return [goal for goal in self.goals if goal.status == "open"]
+
+    @property
+    def on_last_word(self) -> bool:
+        """Its next turn is its last, so it may call nothing."""
+        reserve = self.request.reserve
+        return self.ending is not None and not (
+            self.last_round == self.turns and reserve and reserve.last_round.turns > 1
+        )
+
+    @property
+    def kind(self) -> RunKind:
+        return self.request.setup.kind if self.last_round is None else "last_planner"
 
     def moved(self, status: Status) -> "RunState":
         if status != self.status and status not in MOVES[self.status]:
@@ -206,6 +257,8 @@ class State(NamedTuple):
     approvals: Mapping[str, ApprovalState] = _EMPTY
     decisions: tuple[str, ...] = ()
     """What the model has yet to hear about late decisions."""
+    children: Mapping[str, Child] = _EMPTY
+    """By run, until the model has heard their results. Those that have ended are in the order of their ends."""
 
     changesets: Mapping[str, Changes] = _EMPTY
     seen: Mapping[str, str] = _EMPTY
@@ -231,6 +284,14 @@ class State(NamedTuple):
     def entries(self) -> Mapping[str, Entry]:
         staged = self.staged
         return staged.entries if staged else _EMPTY
+
+    @property
+    def live_children(self) -> list[Child]:
+        return [child for child in self.children.values() if child.result is None]
+
+    @property
+    def runs(self) -> list[RunState]:
+        return [*self.past.values(), *([self.run] if self.run else []), *self.queue]
 
     def find(self, run_id: str) -> RunState | None:
         if self.run and self.run.id == run_id:

@@ -54,6 +54,14 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def middle_out(text: str, most: int) -> str:
+    """At most about this many bytes of the text: its head and its tail."""
+    data = text.encode()
+    if len(data) <= most:
+        return text
+    return (data[: most // 2] + b"\n[...]\n" + data[len(data) - most // 2 :]).decode(errors="ignore")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -80,7 +88,9 @@ def explain(error: ValidationError, keys: Collection[str] = (), prefix: str = ""
             valid = f" Valid there: {', '.join(dict.fromkeys(keys))}." if keys else ""
             sentences.append(f'"{place}" is not known.{suggest(str(problem["loc"][-1]), keys) or valid}')
         elif isinstance(cause := problem.get("ctx", {}).get("error"), ConfigError):
-            sentences.append(f'"{place}": {cause}')  # it says for itself whether the value may be shown
+            sentences.append(
+                f'"{place}": {cause}' if problem["loc"] else str(cause)
+            )  # it says for itself whether the value may be shown
         elif problem["type"] == "value_error" and isinstance(problem["input"], dict):
             sentences.append(f'In "{place.rstrip(".")}", {problem["msg"].removeprefix("Value error, ")}.')
         elif problem["type"] == "missing":

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from longrein.core.settings import Price, Sandbox
+from longrein.core.settings import PlanExec, Price, Sandbox
 
 Status = Literal[
     "queued", "running", "waiting", "needs_input", "needs_approval",
@@ -21,6 +21,9 @@ Outcome = Literal[
     "skipped",  # it never started
     "interrupted",  # it started, and its outcome is unknown
 ]
+
+FINAL_ANSWER = "final_answer"
+"""The tool through which a typed answer is given."""
 
 RunKind = Literal["conversation", "planner", "last_planner", "task_chat", "worker"]
 
@@ -63,6 +66,14 @@ class Setup(Value):
     typed: bool = False
     """The answer is JSON that fits the agent's output type."""
     mode: str = "react"
+    phases: PlanExec | None = None
+    workers: int = 3
+    attempts: int = 3
+    subagents: tuple[str, ...] = ()
+    barred: tuple[str, ...] = ()
+    """Tools that a child lacks, because its parent did when it made it."""
+    notice: str | None = None
+    """How the run differs from what was asked for."""
     kind: RunKind = "conversation"
     scope_gate: bool = False
     stop_hooks: bool = False
@@ -85,6 +96,52 @@ class Setup(Value):
         return any(route.priced for route in self.routes)
 
 
+class Kin(Value):
+    """How a run descends from another."""
+
+    role: Literal["child", "follow_up", "chat"]
+    conversation: str
+    run: str
+    root: str
+    """The run that a person started."""
+    depth: int = 0
+    agents: tuple[str, ...]
+    """The root's agent, and then each subagent on the way down."""
+    timed: bool = False
+    """Its limit of seconds is what its parent had left."""
+
+
+class Amount(Value):
+    """Of each thing that a run shares with its children. The cost is in picodollars."""
+
+    cost: int = 0
+    tokens: int = 0
+    turns: int = 0
+    tool_calls: int = 0
+
+
+class Reserve(Value):
+    """What a team sets aside before it starts."""
+
+    last_round: Amount
+    worker: Amount
+    """The least with which a worker is started."""
+    digest: int
+    """Bytes in which the last round is told of the work."""
+    output: int
+
+
+class Goal(Value):
+    id: int
+    text: str
+    status: Literal["open", "met", "unmet"] = "open"
+
+
+class PlanStep(Value):
+    tool: str
+    arguments: dict[str, JsonValue] = {}
+
+
 class Call(Value):
     id: str
     name: str
@@ -95,6 +152,8 @@ class Call(Value):
     """Why the model's arguments could not be read. Such a call never runs."""
     engine: bool = False
     """The engine made this call itself, so the model's history does not show it."""
+    planned: bool = False
+    """A step of the model's plan. It is gated like the model's own calls, and reported with the plan's result."""
     extra: dict[str, JsonValue] | None = None
     """Fields that the provider wants back with the call."""
 

@@ -27,9 +27,13 @@ AUDITED = tuple(
         ev.RunQueued, ev.UserReplied, ev.RunSteered, ev.RunPaused, ev.RunResumed, ev.RunCancelled, ev.LimitReached,
         ev.RunEnded, ev.SandboxChosen, ev.ToolFinished, ev.ApprovalRequested, ev.ApprovalDecided, ev.GrantRevoked,
         ev.ChangesRefreshed, ev.ChangesApplied, ev.ChangesUndone, ev.ChangesDiscarded,
+        ev.PhaseChanged, ev.ChildSpawned, ev.GoalSet,
     )
 )  # fmt: skip
 """The timeline's events that the audit shows, across all runs."""
+
+
+_NOT_SHOWN = {"reasoning", "setup", "snapshot", "briefing", "reserve", "keeps", "edits", "note"}
 
 
 def timestamp(time: float) -> str:
@@ -61,7 +65,7 @@ def content_event(record: ev.Record) -> Event:
     event = record.event
     data = timeline_event(record).data
     if not isinstance(event, ev.NoteAdded | ev.PromptFixed | ev.WriteStarted):
-        data = event.model_dump(mode="json", exclude={"reasoning", "setup"}) | data
+        data = event.model_dump(mode="json", exclude=_NOT_SHOWN) | data
     if isinstance(event, ev.ModelReplied):
         data["calls"] = [_call(call) for call in event.calls]
     elif isinstance(event, ev.CallAdded):
@@ -80,7 +84,8 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
 
     def add_goal(record: ev.Record) -> None:
         assert isinstance(record.event, ev.RunQueued)
-        add(record, "user", _with_files(record.event.goal, record.event.files))
+        if not record.event.is_follow_up:
+            add(record, "user", _with_files(record.event.goal, record.event.files))
 
     for record in records:
         match event := record.event:
@@ -101,6 +106,12 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
                 add(record, "assistant", event.text, tool_calls=[_call(call) for call in event.calls])
             case ev.ModelReplied() if event.text:
                 add(record, "assistant", event.text)
+            case ev.ChildEnded() if event.text or event.status != "done":
+                add(record, "child", event.text, child=event.child, status=event.status)
+            case ev.AttemptJudged() if event.lesson:
+                add(record, "engine", f"Lesson: {event.lesson}")
+            case ev.AnswerRejected() | ev.AnswerWithdrawn():
+                answer = None
             case ev.CallAdded():
                 add(record, "engine", "", tool_calls=[_call(event.call)])
             case ev.ToolFinished():

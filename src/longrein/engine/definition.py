@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic
@@ -12,17 +12,19 @@ from typing_extensions import TypeVar
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
 from longrein.core.rules import Rule
-from longrein.core.settings import Limits, Price, Sandbox
+from longrein.core.settings import Limits, PlanExec, Price, Sandbox
 from longrein.core.text import clean, suggest
 from longrein.core.values import Setup
 from longrein.engine.hooks import Hook
 from longrein.engine.routes import route_of
 from longrein.models import providers
 from longrein.models.providers import Model
-from longrein.tools import builtin, control
+from longrein.tools import builtin, control, ways
 from longrein.tools.define import Tool
 from longrein.tools.output import FinalAnswer
 
+MOST_WORKERS, MOST_ATTEMPTS = 100, 20
+NO_PHASES = "plan_exec is not enabled in its phase policy, so this run works in react mode."
 Output = TypeVar("Output", default=Any, covariant=True)
 
 
@@ -40,6 +42,15 @@ class Definition(Generic[Output]):
     """Functions, and the names of built-in tools that need no workspace."""
     limits: Limits = field(default_factory=Limits)
     mode: str = "react"
+    plan_exec: PlanExec = field(default_factory=PlanExec)
+    workers: int = 3
+    """How many of a team work at once."""
+    attempts: int = 3
+    """In `reflexion`."""
+    subagents: Sequence["Definition"] = ()
+    """Agents that `spawn` can start by name."""
+    description: str = ""
+    """What this agent is for, as a parent is told."""
     workspace: str | os.PathLike[str] | None = None
     sandbox: Sandbox = field(default_factory=Sandbox)
     verify: str | None = None
@@ -63,7 +74,14 @@ class Definition(Generic[Output]):
 
     def __post_init__(self) -> None:
         self._take_tables()
-        kinds = {"name": str, "instructions": str, "limits": Limits, "sandbox": Sandbox}
+        kinds = {
+            "name": str,
+            "instructions": str,
+            "description": str,
+            "plan_exec": PlanExec,
+            "limits": Limits,
+            "sandbox": Sandbox,
+        }
         for name, kind in kinds.items():
             if not isinstance(getattr(self, name), kind):
                 raise ConfigError(f"An agent's {name} must be a {kind.__name__}, not {getattr(self, name)!r}.")
@@ -77,7 +95,44 @@ class Definition(Generic[Output]):
             )
         if self.verify and self.workspace is None:
             raise ConfigError("verify is a command to run in the workspace, and this agent has none. Give it one.")
-        self.toolbox(self.workspace is not None, self.require_finish)
+        for name, most in ("workers", MOST_WORKERS), ("attempts", MOST_ATTEMPTS):
+            if type(value := getattr(self, name)) is not int or not 1 <= value <= most:
+                raise ConfigError(f"An agent's {name} must be a whole number from 1 to {most}, not {value!r}.")
+        if len({agent.name for agent in self.subagents}) < len(self.subagents):
+            raise ConfigError("Two subagents have the same name. Give each its own name=.")
+        self.toolbox(self.workspace is not None, self.require_finish, self.mode, typed=True)
+
+    def _check_phases(self) -> None:
+        names = [*self.toolbox(self.workspace is not None, True, self.mode, typed=False), *builtin.ON_REQUEST]
+        for phase, listed in self.plan_exec.tools.items():
+            for name in listed:
+                if name not in names and not set(name) & set("*?["):
+                    raise ConfigError(
+                        f'The phase policy lists "{name}" for {phase}, but the agent has no such tool.'
+                        f"{suggest(name, names)} Its tools are {', '.join(dict.fromkeys(names))}."
+                    )
+
+    def subagent(self, name: str) -> "Definition":
+        """As a child of this agent, whose rules and hooks bind it too."""
+        if name not in self._as_children:
+            raise ConfigError(
+                f'The agent "{self.name}" no longer has the subagent "{name}". Give it back.', code="no_agent"
+            )
+        return self._as_children[name]
+
+    @cached_property
+    def _as_children(self) -> dict[str, "Definition"]:
+        return {
+            sub.name: replace(
+                sub,
+                rules=(*self.rules, *sub.rules),
+                hooks=(*self.hooks, *sub.hooks),
+                workspace=None,
+                verify=None,
+                mode="react",
+            )
+            for sub in self.subagents
+        }
 
     @cached_property
     def models(self) -> tuple[Model, ...]:
@@ -85,7 +140,7 @@ class Definition(Generic[Output]):
         chain = [self.model, *([self.fallback] if isinstance(self.fallback, str | Model) else self.fallback)]
         for one in chain:
             if not isinstance(one, str | Model):
-                raise ConfigError(f'A model is a name such as "openai:gpt-5", or a Model, not {one!r}.')
+                raise ConfigError(f'A model is a name such as "openai:gpt-6.1-sol", or a Model, not {one!r}.')
             providers.profile_of(one if isinstance(one, str) else one.name)
         first, *rest = (Model(one) if isinstance(one, str) else one for one in chain)
         names = "base_url", "api_key", "price", "max_output", "context_window"
@@ -98,12 +153,13 @@ class Definition(Generic[Output]):
 
     @property
     def redactor(self) -> providers.Redactor:
-        keys = (model.api_key or os.environ.get(model.key_variable or "") for model in self.models)
+        models = (model for agent in (self, *self.subagents) for model in agent.models)
+        keys = (model.api_key or os.environ.get(model.key_variable or "") for model in models)
         return providers.Redactor(*keys)
 
     def _take_tables(self) -> None:
         """Settings may be given as the dicts that they are in the configuration file."""
-        for name, kind in ("limits", Limits), ("sandbox", Sandbox), ("price", Price):
+        for name, kind in ("limits", Limits), ("sandbox", Sandbox), ("price", Price), ("plan_exec", PlanExec):
             if isinstance(value := getattr(self, name), dict):
                 object.__setattr__(self, name, kind(**value))
         if not isinstance(self.price, Price | None):
@@ -115,6 +171,8 @@ class Definition(Generic[Output]):
             if not all(isinstance(one, item) for one in made):
                 raise ConfigError(f"An agent's {name} must be a list of {item.__name__}, not {given!r}.")
             object.__setattr__(self, name, made)
+        if not (isinstance(self.subagents, list | tuple) and all(isinstance(a, Definition) for a in self.subagents)):
+            raise ConfigError(f"An agent's subagents must be a list of Agent, not {self.subagents!r}.")
 
     @cached_property
     def _own_tools(self) -> list[Tool]:
@@ -124,23 +182,25 @@ class Definition(Generic[Output]):
         for item in self.tools:
             if not isinstance(item, str):
                 found.append(item if isinstance(item, Tool) else Tool(item))
-            elif item in builtin.ON_REQUEST:
-                found.append(builtin.ON_REQUEST[item])
+            elif item in builtin.BY_NAME:
+                found.append(builtin.BY_NAME[item])
             else:
                 raise ConfigError(
-                    f'"{item}" is not a tool that can be asked for by name.{suggest(item, builtin.ON_REQUEST)} '
-                    f"Those are {', '.join(builtin.ON_REQUEST)}; file and shell tools come with a workspace."
+                    f'"{item}" is not a tool that can be asked for by name.{suggest(item, builtin.BY_NAME)} '
+                    f"Those are {', '.join(builtin.BY_NAME)}; file and shell tools come with a workspace."
                 )
         return found
 
-    def toolbox(self, workspace: bool, require_finish: bool) -> dict[str, Tool]:
+    def toolbox(self, workspace: bool, require_finish: bool, mode: str, *, typed: bool) -> dict[str, Tool]:
         given = builtin.for_workspace() if workspace else [control.finish] if require_finish else []
+        given += [builtin.OF_MODES[name] for name in MODES[mode].tools] + [ways.spawn] * bool(self.subagents)
+        final_answer = self.final_answer if typed else None
         box: dict[str, Tool] = {}
         for item in *given, *self._own_tools:
-            item = self.final_answer if self.final_answer and item is control.finish else item
+            item = final_answer if final_answer and item is control.finish else item
             if box.setdefault(item.spec.name, item) is not item:
                 raise ConfigError(f'Two tools are named "{item.name}". Rename one with tool(function, name="...").')
-        return box | ({self.final_answer.name: self.final_answer} if self.final_answer else {})
+        return box | ({final_answer.name: final_answer} if final_answer else {})
 
     def stands_for(self, setup: Setup) -> bool:
         """Whether this agent, which has the right name, may drive a run. Most agents are named "default"."""
@@ -150,11 +210,21 @@ class Definition(Generic[Output]):
     def setup(self) -> Setup:
         """What a new run keeps of this agent. Raises ConfigError if it could not start."""
         root = None if self.workspace is None else existing_folder(self.workspace)
+        phased = self.mode == "plan_exec" and self.plan_exec.enabled
+        disabled = self.mode == "plan_exec" and not phased
+        if phased:
+            self._check_phases()
         return Setup(
             agent=self.name,
             routes=tuple(map(route_of, self.models)),
             typed=self.final_answer is not None,
-            mode=self.mode,
+            mode="react" if disabled else self.mode,
+            notice=NO_PHASES if disabled else None,
+            phases=self.plan_exec if phased else None,
+            kind="planner" if self.mode == "team" else "conversation",
+            workers=self.workers,
+            attempts=self.attempts,
+            subagents=tuple(agent.name for agent in self.subagents),
             scope_gate=self.scope_gate,
             stop_hooks=any(hook.on_stop for hook in self.hooks),
             workspace=str(root) if root else None,
@@ -162,7 +232,9 @@ class Definition(Generic[Output]):
             verify=self.verify,
             require_finish=self.require_finish,
             unattended=self.unattended,
-            custom=bool(self.tools or self.instructions or self.rules or self.hooks or self.final_answer),
+            custom=bool(
+                self.tools or self.instructions or self.rules or self.hooks or self.final_answer or self.subagents
+            ),
             origin=dict(self.origin),
         )
 

@@ -38,6 +38,7 @@ class _Lane:
     watching: ExitStack = field(default_factory=ExitStack)
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
+    parent: "_Lane | None" = None
     again: bool = False
     orphaned: float | None = None
     locked_since: float | None = None
@@ -84,7 +85,9 @@ class Dispatcher:
             turns = run.turns if run else 0
             await _take_up(session)
             await drive(session, wanted)
-            return session.state
+        if session.state.live_children:
+            self._wake_children(None, session.state)
+        return session.state
 
     async def close(self) -> None:
         """Stop driving. What is in flight is cut off, and is taken up again as after a crash."""
@@ -110,8 +113,7 @@ class Dispatcher:
                 self._settle(lane, lane.state, driving=False)
         except Exception as error:
             log.warning("The conversation %s is no longer driven: %s", lane.conversation, error)
-            self._services.live.fail(lane.conversation, error)
-            self._end(lane, error)
+            self._fail(lane, error)
         else:
             if not (lane.wanted or lane.kept):
                 self._end(lane)
@@ -119,6 +121,13 @@ class Dispatcher:
                 lane.timer = asyncio.get_running_loop().call_later(min(delay, LONGEST_TIMER), self._kick, lane)
         finally:
             lane.task = None
+
+    def _fail(self, lane: _Lane, error: Exception) -> None:
+        """A parent must not wait for ever for a child that cannot be driven."""
+        self._services.live.fail(lane.conversation, error)
+        self._end(lane, error)
+        if lane.parent:
+            self._fail(lane.parent, error)
 
     async def _attempt(self, lane: _Lane) -> float | None:
         """Drive if there is work for us. Returns the seconds until the next attempt, if time alone calls for one."""
@@ -164,7 +173,9 @@ class Dispatcher:
             return True
         run = _next_up(state)
         ours, now = lane.kept.union(lane.wanted), time.time()
-        if run is None or all(state.at_rest(run_id, now) for run_id in ours):
+        if run is None or (
+            all(state.at_rest(run_id, now) for run_id in ours) and not (ours and run.request.is_follow_up)
+        ):
             return False
         return (run.id in lane.wanted or not run.request.client_driven) and self._services.find_agent(run) is not None
 
@@ -179,8 +190,24 @@ class Dispatcher:
                 future.set_result(state)
                 del lane.wanted[run_id]
                 lane.kept.add(run_id)
-        going_on = ACTIVE | {"needs_approval"}
-        lane.kept = {run_id for run_id in lane.kept if (run := state.find(run_id)) and run.status in going_on}
+        going_on, parents = ACTIVE | {"needs_approval"}, {child.parent for child in state.live_children}
+        follow_ups = (run.id for run in (state.run, *state.queue) if run and run.request.is_follow_up)
+        lane.kept = {
+            run_id
+            for run_id in lane.kept.union(follow_ups)
+            if run_id in parents or ((run := state.find(run_id)) and run.status in going_on)
+        }
+        if parents and self._lanes.get(lane.conversation) is lane:
+            self._wake_children(lane, state)
+
+    def _wake_children(self, lane: _Lane | None, state: State) -> None:
+        """Whoever sees to a run sees to its children."""
+        for child in state.live_children:
+            spawned, parent = child.spawned, state.find(child.parent)
+            paused = child.change is not None and child.change.status == "paused"
+            if spawned.conversation not in self._lanes and not paused and parent and self._services.find_agent(parent):
+                self.wake(spawned.conversation, spawned.child, State())
+                self._lanes[spawned.conversation].parent = lane
 
     def _end(self, lane: _Lane, error: Exception | None = None) -> None:
         if self._lanes.get(lane.conversation) is lane:
@@ -191,6 +218,7 @@ class Dispatcher:
         for _, future in lane.wanted.values():
             future.set_exception(error or LongreinError("The run is no longer driven."))
         lane.wanted.clear()
+        lane.kept.clear()
 
 
 async def _take_up(session: Session) -> None:

@@ -65,13 +65,19 @@ class Engine:
         return self.dispatcher.wake(conversation, run_id, seen)
 
     def find_agent(self, run: RunState) -> Definition | None:
-        named = self.agents.get(run.request.setup.agent)
-        return self.assigned.get(run.id) or (named if named and named.stands_for(run.request.setup) else None)
+        kin = run.request.kin
+        first, *rest = kin.agents if kin else (run.request.setup.agent,)
+        named = self.agents.get(first)
+        agent = self.assigned.get(kin.root if kin else run.id)
+        agent = agent or (named if named and named.stands_for(run.request.setup) else None)
+        for name in rest:
+            agent = agent.subagent(name) if agent and any(sub.name == name for sub in agent.subagents) else None
+        return agent
 
     def assign(self, run: RunState, agent: Definition) -> None:
         self.agents.setdefault(agent.name, agent)
         if self.find_agent(run) is not agent:
-            self.assigned[run.id] = agent
+            self.assigned[run.request.kin.root if run.request.kin else run.id] = agent
 
     async def __aenter__(self) -> "Engine":
         async with self._changing:

@@ -10,6 +10,7 @@ from longrein.core import events as ev
 from longrein.core.actions import Write, result
 from longrein.core.approvals import Need
 from longrein.core.errors import ToolError
+from longrein.core.modes import mode_of
 from longrein.core.text import clean, parse_json, some, suggest
 from longrein.engine.hooks import guard
 from longrein.engine.passage import Passage
@@ -48,6 +49,8 @@ async def _offered(passage: Passage) -> Stop | None:
     if call.name in offered:
         passage.tool = offered[call.name]
         return None
+    if call.name in kit.usable(state, passage.policy):
+        return [result(call, "refused", mode_of(state.current).refusal(state.current, call.name))]
     choices = f"The tools are: {', '.join(offered)}." if offered else "You have no tools; answer in text."
     return [result(call, "refused", f'Unknown tool "{call.name}".{suggest(call.name, offered)} {choices}')]
 
@@ -96,7 +99,9 @@ async def _hooks(passage: Passage) -> Stop | None:
 async def _rules(passage: Passage) -> Stop | None:
     listed = (*passage.policy.rules, *passage.kit.agent.rules)
     covering = (
-        rules.covering(listed, passage.call.name, passage.kit.setup.kind) if listed and not passage.exempt else ()
+        rules.covering(listed, passage.call.name, passage.session.state.current.kind)
+        if listed and not passage.exempt
+        else ()
     )
     ruling = rules.judge(covering, passage.subject()) if covering else None
     if ruling and ruling.action == "deny":
@@ -129,6 +134,12 @@ async def _needs(passage: Passage) -> Stop | None:
     if kit.workspace and passage.names_a_secret():
         passage.opened = passage.key
         needs.append(Need(f"{passage.key} is private. What the agent reads is sent to the model."))
+    run = passage.session.state.current
+    if reason := mode_of(run).asks(run, tool.name):
+        needs.append(Need(reason))
+    if resources:  # a relative may have been granted them
+        granted = {grant.resource for grant in await passage.session.services.journal.grants(passage.context.scope)}
+        resources = [resource for resource in resources if resource not in granted]
     if needs:  # one question for the call itself
         needs[:] = [Need(" ".join(need.reason for need in needs), max(need.approvers or "" for need in needs) or None)]
     needs += (Need(f"This is the first use of {one}.", resource=one) for one in dict.fromkeys(resources))
@@ -154,7 +165,7 @@ async def _approved(passage: Passage) -> Stop | None:
         elif found and found.request.until <= now:
             return [result(call, "pending", approvals.PENDING)]
         else:
-            waits.append(found.request.until if found else now + passage.policy.approval_seconds)
+            waits.append(found.request.until if found else now + passage.patience)
     if not waits:
         return None
     return [*await _requests(passage, now), ev.RunParked(status="needs_approval", until=min(waits))]
@@ -167,7 +178,11 @@ async def _requests(first: Passage, now: float) -> list[ev.Event]:
     """
     session, passages = first.session, [first]
     for call in () if first.kit.before_hooks or first.call.engine else session.state.current.calls[1:]:
-        if call.name in ("ask_user", "finish", "final_answer"):
+        if (
+            call.name in ("ask_user", "finish", "final_answer")
+            or call.id in session.state.current.begun
+            or first.call.name == "advance_phase"
+        ):
             break
         later = Passage(session, first.kit, first.policy, call)
         for step in _JUDGING:
@@ -184,7 +199,7 @@ async def _requests(first: Passage, now: float) -> list[ev.Event]:
                     call=passage.call.id,
                     tool=passage.call.name,
                     arguments=passage.final,
-                    until=now + first.policy.approval_seconds,
+                    until=now + first.patience,
                     **need._asdict(),
                 )
                 requests.setdefault(need.resource or (passage.call.id,), request)
@@ -195,8 +210,11 @@ async def _within_limits(passage: Passage) -> Stop | None:
     state = passage.session.state
     if isinstance(late := limits.at_any_time(state, time.time()), Write):  # the steps above may have taken long
         return late.events
-    reached = limits.before_call(state.current)
-    return [ev.LimitReached(error=reached)] if reached else None
+    if reached := limits.before_call(state.current):
+        return [ev.LimitReached(error=reached)]
+    counted = not (state.current.started or passage.call.engine)
+    spent = [purse for purse in await passage.session.purses("tool_calls") if purse.left < 1] if counted else []
+    return [spent[0].reached("One more tool call")] if spent else None
 
 
 def _denied(passage: Passage, by: str, text: str) -> Stop:

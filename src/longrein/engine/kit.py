@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from longrein.core import children
 from longrein.core import events as ev
 from longrein.core.errors import ToolError
 from longrein.core.history import ToolSpec
-from longrein.core.modes import MODES
+from longrein.core.modes import mode_of
 from longrein.core.policy import Policy
 from longrein.core.settings import Limits
-from longrein.core.state import State
+from longrein.core.state import RunState, State
 from longrein.core.values import Setup
 from longrein.engine import routes
 from longrein.engine.definition import Definition, existing_folder
@@ -22,7 +23,7 @@ from longrein.engine.prompts import system_prompt
 from longrein.journal.ledger import Caps
 from longrein.models import prices, providers
 from longrein.models.wire import Encoder, alias
-from longrein.tools import control
+from longrein.tools import builtin, control
 from longrein.tools.define import Context, Tool
 from longrein.tools.host import Host, Result
 
@@ -53,7 +54,9 @@ class Kit:
     def __post_init__(self) -> None:
         self.endpoints = routes.endpoints(self.agent.models, self.setup.routes)
         self.redact = providers.Redactor(*(secret for endpoint in self.endpoints for secret in endpoint.secrets))
-        self.tools = self.agent.toolbox(self.workspace is not None, self.setup.require_finish)
+        self.tools = self.agent.toolbox(
+            self.workspace is not None, self.setup.require_finish, self.setup.mode, typed=self.setup.typed
+        )
         self._real_names = {alias(name): name for name in self.tools if alias(name) != name}
         self.before_hooks = [hook.before_tool for hook in self.agent.hooks if hook.before_tool]
         self.has_guards = bool(self.before_hooks) or any(
@@ -74,13 +77,24 @@ class Kit:
 
         return self.tools | {"check_answer": Tool(check_answer, idempotent=True)}
 
+    def usable(self, state: State, policy: Policy) -> dict[str, Tool]:
+        """What the run has, whatever its mode says of this moment."""
+        run, kin = state.current, state.current.request.kin
+        more = [control.read_result] if state.long_results else []
+        if run.goals and not self.setup.typed:
+            more.append(control.finish)
+        lacking = {*self.withheld(state, policy), *self.setup.barred}
+        if kin and kin.role != "follow_up":
+            lacking |= {"ask_user", *builtin.GOALS} | ({"spawn"} if kin.depth >= children.MOST_DEPTH else set())
+        tools = self.tools | {tool.name: tool for tool in more if tool.name not in self.tools}
+        return {name: tool for name, tool in tools.items() if name not in lacking}
+
     def offered(self, state: State, policy: Policy) -> dict[str, Tool]:
-        run = state.current
-        mode, withheld = MODES[run.request.setup.mode], self.withheld(state, policy)
-        tools = {control.read_result.name: control.read_result} if state.long_results else {}
-        return {
-            name: tool for name, tool in (self.tools | tools).items() if name not in withheld and mode.offers(run, name)
-        }
+        run, mode = state.current, mode_of(state.current)
+        usable = self.usable(state, policy).items()
+        if self.setup.kind == "task_chat":
+            return {name: tool for name, tool in usable if tool.read_only}
+        return {name: tool for name, tool in usable if mode.offers(run, name, tool.read_only)}
 
     def withheld(self, state: State, policy: Policy) -> tuple[str, ...]:
         """The tools for which the run's owner lacks the right."""
@@ -111,16 +125,25 @@ class Kit:
         calls = (call.model_copy(update={"name": self._real_names.get(call.name, call.name)}) for call in reply.calls)
         return reply.model_copy(update={"calls": tuple(calls)})
 
-    def system(self, date: str, withheld: Sequence[str]) -> str:
+    def system(self, run: RunState, date: str, withheld: Sequence[str]) -> str:
         rights = sorted({self.tools[name].right or "" for name in withheld})
-        return self.redact(system_prompt(self.agent, self.setup, self.workspace, self.tools, rights, date))
+        tools = {name: tool.spec for name, tool in self.tools.items() if name not in withheld}
+        return self.redact(system_prompt(self.agent, run, self.workspace, tools, rights, date))
 
-    def fingerprint(self, endpoint: providers.Endpoint, specs: Sequence[ToolSpec], withheld: Sequence[str]) -> str:
+    def fingerprint(
+        self, run: RunState, endpoint: providers.Endpoint, specs: Sequence[ToolSpec], withheld: Sequence[str]
+    ) -> str:
         """Differs when the request's prefix would, apart from the date."""
-        key = endpoint.model, endpoint.base_url, *(spec.name for spec in specs)
+        key = (
+            endpoint.model,
+            endpoint.base_url,
+            mode_of(run).instructions(run),
+            *withheld,
+            *(spec.name for spec in specs),
+        )
         if key not in self._fingerprints:
             settings = endpoint.settings.model_dump(include={"name", "reasoning_effort", "images"})
             tools = [[spec.name, spec.description, spec.parameters] for spec in specs]
-            parts = [settings, endpoint.base_url, self.system("", withheld), tools]
+            parts = [settings, endpoint.base_url, self.system(run, "", withheld), tools]
             self._fingerprints[key] = hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
         return self._fingerprints[key]

@@ -6,11 +6,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from longrein.core import events as ev
-from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest, Sleep, Write
+from longrein.core.actions import Action, CallModel, CallTool, Compact, Consult, Gather, Rest, Sleep, Spawn, Write
 from longrein.core.decide import next_action
 from longrein.core.state import State
-from longrein.engine.model_call import prepare_compaction, prepare_model_call
+from longrein.engine.asides import prepare_compaction, prepare_consult
+from longrein.engine.gathering import prepare_gather
+from longrein.engine.model_call import prepare_model_call
 from longrein.engine.session import Session, Step
+from longrein.engine.spawning import prepare_spawn
 from longrein.engine.tool_call import prepare_tool_call
 
 
@@ -43,7 +46,10 @@ async def _sleep(session: Session, action: Sleep) -> Step:
 _PREPARE: Mapping[type, Callable[[Session, Any], Awaitable[Step]]] = {
     CallModel: prepare_model_call,
     Compact: prepare_compaction,
+    Consult: prepare_consult,
     CallTool: prepare_tool_call,
+    Spawn: prepare_spawn,
+    Gather: prepare_gather,
     Write: _write,
     Sleep: _sleep,
 }

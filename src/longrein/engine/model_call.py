@@ -1,19 +1,18 @@
-"""One attempt at a model call, for a turn or for a summary: its reservation, and then its reply or failure."""
+"""One attempt at a model call: its reservation, and then its reply or failure."""
 
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
-from longrein.core import budget, compaction, limits, money, spending
+from longrein.core import budget, compaction, family, limits, money, spending
 from longrein.core import events as ev
-from longrein.core.actions import CallModel, Compact, failure
-from longrein.core.history import History, Message
+from longrein.core.actions import CallModel
+from longrein.core.history import History
 from longrein.core.policy import Policy
 from longrein.core.settings import Price
-from longrein.core.values import Failure
 from longrein.engine.kit import Kit
 from longrein.engine.routes import require_price
 from longrein.engine.session import Session, Step
@@ -22,15 +21,14 @@ from longrein.models.failures import ModelError, describe
 from longrein.models.wire import Encoder
 from longrein.models.wires import ENCODERS
 
-FIRST_WAIT, LONGEST_WAIT = 0.1, 10.0
+FIRST_WAIT, FAMILY_WAIT, LONGEST_WAIT = 0.1, 2.0, 10.0
 """Seconds until a run looks again at money that other runs hold."""
 AMPLE_CALLS = 20
 """With room for so many worst cases, the shared accounts are not read ahead of the transaction that checks them."""
-TOO_LONG = "There is nothing left to summarise: the instructions, the tools and the message alone are too long."
 
 
 @dataclass(frozen=True, slots=True)
-class _Attempt:
+class Attempt:
     session: Session
     kit: Kit
     encoder: Encoder
@@ -47,70 +45,47 @@ async def prepare_model_call(session: Session, action: CallModel) -> Step:
     if window and not run.ending and compaction.is_near(state.size, window, encoder.endpoint.settings.max_output):
         if state.size.history - state.compacted > window * compaction.BYTES_A_TOKEN // 8:  # or it would gain too little
             return Step([ev.CompactionNeeded()])
-    notes = [ev.NoteAdded(source="limit", text=limits.LAST_TURN)] if run.ending else []
+    notes = [ev.NoteAdded(source="limit", text=limits.LAST_TURN)] if run.on_last_word else []
     size = spending.grown(state.size, limits.LAST_TURN, 2 * spending.MESSAGE_FRAMING) if notes else state.size
-    attempt = await _reserve(session, kit, policy, encoder, size.bound, kit.usual_cap(state, compaction.estimate(size)))
+    most = kit.usual_cap(state, compaction.estimate(size))
+    if run.last_round is not None and run.request.reserve:
+        most = min(most, run.request.reserve.output)
+    attempt = await reserve(session, kit, policy, encoder, size.bound, most)
     if isinstance(attempt, Step):
         return attempt
     return Step([*notes, attempt.called], partial(_turn, attempt), repeatable=True)
 
 
-async def prepare_compaction(session: Session, action: Compact) -> Step:
-    kit, policy = await session.kit(), session.services.policy()
-    if session.state is not session.committed:  # the history holds only what is committed
-        await session.commit()
-        return Step(())
-    state, history, run = session.state, session.history, session.state.current
-    overflows = sum(failed.kind == "overflow" for failed in run.model_failures)
-    now = compaction.estimate(state.size)
-    window = min(kit.window(state) or 4 * now + 8000, now if overflows else 10**9)
-    upto = compaction.cut(history, 0 if overflows > 1 else min(window // 4, now // 3))
-    gain = compaction.gain(history, upto)
-    if gain < 4 * budget.SMALLEST_CAP:
-        upto = compaction.cut(history, 0)
-        gain = compaction.gain(history, upto)
-    if gain < 4 * budget.SMALLEST_CAP:
-        if overflows:
-            return Step([failure(run, time.time(), "provider", f"{run.model_failures[-1].message} {TOO_LONG}")])
-        return Step([ev.CompactionSkipped()])
-    text = compaction.material(history.messages[:upto], (window * 2 // 3) >> max(overflows - 1, 0))
-    endpoint = kit.endpoint(state)
-    encoder = ENCODERS[endpoint.profile.wire](
-        endpoint, compaction.SUMMARISER, (), session.blobs.get, session.conversation
-    )
-    request = History([Message("user", text)])
-    room = max(min(compaction.LONGEST_SUMMARY, window // 8, gain // 2), budget.SMALLEST_CAP)
-    most = min(endpoint.settings.max_output or 10**9, max(2 * room, min(window // 8, 4096)))  # reasoning counts too
-    attempt = await _reserve(
-        session, kit, policy, encoder, encoder.prefix_size + compaction.size_of(request.messages), most
-    )
-    if isinstance(attempt, Step):
-        return attempt
-    attempt = replace(attempt, history=request)
-    return Step([attempt.called], partial(_summarise, attempt, upto, room), repeatable=True)
-
-
-async def _reserve(
+async def reserve(
     session: Session, kit: Kit, policy: Policy, encoder: Encoder, bound: int, most: int
-) -> _Attempt | Step:
+) -> Attempt | Step:
     """The call with the largest output cap that fits; or else what happens in its place."""
     state, run, endpoint, now = session.state, session.state.current, encoder.endpoint, time.time()
     session.caps = policy.caps(run.request.owner, now)
-    if session.caps and session.committed.run and session.committed.run.model_call:
+    if (session.caps or run.keeps) and session.committed.run and session.committed.run.model_call:
         await session.commit()  # the shared accounts must show our own last call as settled
         return Step(())
     if (price := prices.price_of(endpoint, now)) is None:
         require_price(endpoint, run.limits, session.caps)
     input_tokens = min(bound, prices.window_of(endpoint) or bound)
     rate_in, rate_out = money.dearest(price, input_tokens) if price else (0, 0)
-    purses = [purse for purse in budget.own_purses(run) if price or purse.in_tokens]
+    own = await session.purses("cost", "tokens", "turns") if family.root_of(run) else budget.own_purses(run)
+    purses = [purse for purse in own if price or purse.unit != "cost"]
     if session.caps and session.room <= AMPLE_CALLS * (input_tokens * rate_in + most * rate_out):
         purses += await session.services.journal.purses(session.caps)
     cap = budget.output_cap(run, purses, price, input_tokens, state.size.growth, most)
-    if isinstance(cap, Failure):
-        return Step([ev.LimitReached(error=cap)])
+    if isinstance(cap, ev.LimitReached):
+        return Step([cap])
+    purses = [purse for purse in purses if purse.unit != "turns"]
     if isinstance(cap, budget.Wait):
-        return Step([ev.TimerSet(until=now + min(LONGEST_WAIT, FIRST_WAIT * 1.5 ** min(run.waits, 20)))])
+        return Step(
+            [
+                ev.TimerSet(
+                    until=now
+                    + min(LONGEST_WAIT if session.caps else FAMILY_WAIT, FIRST_WAIT * 1.5 ** min(run.waits, 20))
+                )
+            ]
+        )
     needed = (
         purses or price or endpoint.settings.max_output or endpoint.profile.wire == "messages" or state.compaction_due
     )
@@ -122,7 +97,7 @@ async def _reserve(
         cost=min(input_tokens * rate_in + cap * rate_out, money.DEAREST_CALL) if price else None,
         limited=bool(purses or session.caps),
     )
-    return _Attempt(session, kit, encoder, session.history, called, price)
+    return Attempt(session, kit, encoder, session.history, called, price)
 
 
 async def _fix_prompt(session: Session, kit: Kit, policy: Policy) -> Encoder:
@@ -130,14 +105,14 @@ async def _fix_prompt(session: Session, kit: Kit, policy: Policy) -> Encoder:
     state, endpoint = session.state, kit.endpoint(session.state)
     specs = [tool.spec for tool in kit.offered(state, policy).values()]
     withheld = kit.withheld(state, policy)
-    fingerprint = kit.fingerprint(endpoint, specs, withheld)
+    fingerprint = kit.fingerprint(state.current, endpoint, specs, withheld)
     if state.prompt and state.prompt.fingerprint == fingerprint:
         if kit.encoder and kit.encoder[0] == state.prompt and kit.encoder[1].endpoint is endpoint:
             return kit.encoder[1]
         prompt, system = state.prompt, (await asyncio.to_thread(session.blobs.get, state.prompt.system)).decode()
     else:
         today = date.today().isoformat()
-        prompt, system = None, kit.system(today, withheld)
+        prompt, system = None, kit.system(state.current, today, withheld)
     encoder = ENCODERS[endpoint.profile.wire](endpoint, system, specs, session.blobs.get, session.conversation)
     if prompt is None:
         blob = session.blobs.put(system.encode())
@@ -147,7 +122,7 @@ async def _fix_prompt(session: Session, kit: Kit, policy: Policy) -> Encoder:
     return encoder
 
 
-async def _turn(attempt: _Attempt) -> list[ev.Event]:
+async def _turn(attempt: Attempt) -> list[ev.Event]:
     session, shown = attempt.session, False
 
     def show(text: str) -> None:
@@ -155,7 +130,7 @@ async def _turn(attempt: _Attempt) -> list[ev.Event]:
         shown = True
         session.publish("text_delta", text=text)
 
-    end = await _send(attempt, show)
+    end = await send(attempt, show)
     if isinstance(end, ev.ModelReplied):
         return [attempt.kit.with_real_names(end)]
     if shown:
@@ -165,24 +140,10 @@ async def _turn(attempt: _Attempt) -> list[ev.Event]:
     )
 
 
-async def _summarise(attempt: _Attempt, upto: int, room: int) -> list[ev.Event]:
-    session = attempt.session
-    end = await _send(attempt, lambda text: None)
-    if isinstance(end, ev.ModelFailed):
-        return [end]
-    text = end.text.strip().encode()[: 2 * room * compaction.BYTES_A_TOKEN].decode(errors="ignore")
-    if not text or end.stop == "filter":
-        text = compaction.NO_SUMMARY.format(extracts=compaction.material(session.history.messages[:upto], room))
-    summary = compaction.carried_over(session.state, text)
-    size = compaction.size_of(session.history.compacted(upto, summary))
-    booked = ev.ModelReplied(aside=True, tokens=end.tokens, cost=end.cost)
-    return [booked, ev.HistoryCompacted(upto=upto, summary=summary, size=size)]
-
-
-async def _send(attempt: _Attempt, on_text: Callable[[str], None]) -> ev.ModelReplied | ev.ModelFailed:
+async def send(attempt: Attempt, on_text: Callable[[str], None]) -> ev.ModelReplied | ev.ModelFailed:
     session, kit, encoder, history = attempt.session, attempt.kit, attempt.encoder, attempt.history
     run = session.state.current
-    encode = partial(encoder.request, history, attempt.called.max_output, no_calls=run.ending is not None)
+    encode = partial(encoder.request, history, attempt.called.max_output, no_calls=run.on_last_word)
     body = await asyncio.to_thread(encode) if encoder.has_files_to_read(history) else encode()
     end: ev.ModelReplied | ev.ModelFailed
     try:

@@ -20,6 +20,8 @@ from longrein.engine.session import Session
 from longrein.tools.define import Context, Tool
 from longrein.tools.host import Host
 
+TEAM_PATIENCE = 300.0
+
 
 @dataclass
 class Passage:
@@ -45,6 +47,12 @@ class Passage:
         return self.call.engine and self.call.name != "shell"
 
     @property
+    def patience(self) -> float:
+        """Seconds for which the call waits for an approval."""
+        kind, seconds = self.session.state.current.kind, self.policy.approval_seconds
+        return 0 if kind == "last_planner" else seconds if kind == "conversation" else min(seconds, TEAM_PATIENCE)
+
+    @property
     def final(self) -> str:
         return json.dumps(self.given, ensure_ascii=False)
 
@@ -58,7 +66,7 @@ class Passage:
             context=run.request.context,
             deps=session.services.deps,
             idempotency_key=f"{run.id}:{self.call.id}",
-            scope=session.conversation,
+            scope=run.request.scope or session.conversation,
         )
 
     @cached_property

@@ -1,10 +1,14 @@
 """The system prompt. It is written at a conversation's first turn and then frozen."""
 
-from collections.abc import Container, Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from longrein.core.text import clean
-from longrein.core.values import Setup
+from longrein.core.history import ToolSpec
+from longrein.core.modes import mode_of
+from longrein.core.modes.mode import CONTROL
+from longrein.core.state import RunState
+from longrein.core.text import clean, shorten
 from longrein.engine.definition import Definition
 
 if TYPE_CHECKING:
@@ -41,6 +45,8 @@ something failed before you began, say so.
 for your later commands, and are never applied. Secrets such as .env and key files are closed to you.
 If the sandbox stands in your way, do not try to get round it. Tell the user what you need."""
 
+LOOKING = 'You can read the folder "{name}", with the work that is staged so far. Give every path relative to its root.'
+
 FINISHING = """\
 # Finishing
 When the work is done, call finish. Its summary says what you changed and why, what you checked, and what is not \
@@ -58,23 +64,32 @@ TYPED = "When the work is done, give your answer by calling final_answer. Nothin
 REQUIRE_FINISH = "Only finish ends your work. A reply without a tool call is put to the user as a question."
 LACKING = "This user may not have you {what}, so you have no tools for that. If the task needs it, say so."
 RIGHTS = {"write": "edit files", "shell": "run commands"}
+CHILD = "Another agent has handed you this task, and gets your last reply or summary as its result."
+GOAL = (
+    "The user's message is a goal. The run goes on until you end it with a call, so do that only once the goal is met."
+)
+TASK_CHAT = "You talk with the user about a team's task, whose state comes with each message. You cannot change it."
+SUBAGENTS = "# Subagents\nspawn can start these by name:\n{listed}"
 INSTRUCTIONS = "# Your instructions\n{instructions}"
 
 
 def system_prompt(
     agent: Definition,
-    setup: Setup,
+    run: RunState,
     workspace: "Workspace | None",
-    tools: Container[str],
+    tools: Mapping[str, ToolSpec],
     lacking: Sequence[str],
     date: str,
 ) -> str:
-    parts = [OPENING.format(date=date)]
-    if workspace:
+    setup, mode = run.request.setup, mode_of(run)
+    parts, only_looks = [OPENING.format(date=date)], setup.kind in ("planner", "task_chat")
+    if workspace and only_looks:
+        parts.append(LOOKING.format(name=workspace.root.name))
+    elif workspace:
         network = "has the network" if workspace.reach.network else "has no network"
         sandbox = UNCONFINED if workspace.kind == "none" else CONFINED.format(network=network)
         parts.append(WORKSPACE.format(name=workspace.root.name, sandbox=sandbox))
-    if workspace or setup.typed:
+    if (workspace and not only_looks) or setup.typed:
         parts.append(TYPED if setup.typed else FINISHING)
     if lacking:
         parts.append(LACKING.format(what=" or ".join(RIGHTS.get(r, f'use the right "{r}"') for r in lacking)))
@@ -84,6 +99,19 @@ def system_prompt(
         parts.append(UNATTENDED if setup.unattended else ASK)
     if setup.require_finish and not setup.typed:
         parts.append(REQUIRE_FINISH)
+    if run.request.delegated:
+        parts.append(TASK_CHAT if setup.kind == "task_chat" else CHILD)
+    elif run.request.is_goal and setup.kind != "planner":
+        parts.append(GOAL)
+    if agent.subagents and not only_looks:
+        listed = (
+            f"- {sub.name}: {sub.description or shorten(sub.instructions.strip(), 300)}" for sub in agent.subagents
+        )
+        parts.append(SUBAGENTS.format(listed="\n".join(listed)))
+    parts += filter(None, [mode.instructions(run)])
+    if mode.describes_tools:
+        steps = (spec for name, spec in tools.items() if name not in CONTROL and name not in mode.tools)
+        parts += (f"## {spec.name}\n{spec.description}\nArguments: {json.dumps(spec.parameters)}" for spec in steps)
     if agent.instructions.strip():
         parts.append(INSTRUCTIONS.format(instructions=agent.instructions.strip()))
     return clean("\n\n".join(parts))

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from longrein.changes import disk, git
 from longrein.changes.folder import Folder
 from longrein.changes.merge import rebase
-from longrein.changes.target import carry_out, conflicts
+from longrein.changes.target import Target, carry_out, conflicts
 from longrein.core import events as ev
 from longrein.core.decide import ended_as_done
 from longrein.core.errors import ConfigError, RefusedError, StorageError
@@ -149,6 +149,10 @@ class Review:
 
 def folder_of(state: State) -> Folder:
     return Folder(existing_folder(state.current.request.setup.workspace or ""))
+
+
+async def target_of(session: Session) -> Target:
+    return folder_of(session.state)
 
 
 async def recover(session: Session) -> None:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from longrein.core import events as ev
-from longrein.core import limits
+from longrein.core import family, limits
 from longrein.core.blobs import Blobs
+from longrein.core.budget import Purse
 from longrein.core.errors import LongreinError, RefusedError, StorageError
 from longrein.core.fold import extend, fold
 from longrein.core.history import History
@@ -66,6 +67,14 @@ class Session:
         if self._kit.workspace and self._kit.workspace.chosen != run.sandbox:
             self.intend([self._kit.workspace.chosen])
         return self._kit
+
+    async def purses(self, *units: str) -> list[Purse]:
+        """The limits that the run shares with its relatives."""
+        run = self.state.current
+        if (root := family.root_of(run)) is None:
+            return []
+        own = family.member(self.conversation, self.state, run)
+        return list(family.purses(await self.services.journal.members(root), own, units))
 
     def record(self, events: Sequence[ev.Event]) -> None:
         """Results: they are committed whatever came in meanwhile."""

@@ -94,7 +94,10 @@ async def _outcome(passage: Passage) -> Result:
 
 def _with_files(text: str, attached: list[Attachment], passage: Passage) -> Result:
     try:
-        files = tuple(attachments.store(one, passage.session.blobs) for one in attached[: attachments.MOST_FILES])
+        files = tuple(
+            attachments.store(one, passage.session.blobs, passage.kit.redact)
+            for one in attached[: attachments.MOST_FILES]
+        )
     except ConfigError as error:  # the call did work, so this must not read as a failure
         return Result(f"{text}\n[Its file cannot be shown. {error}]".strip())
     return Result(text or f"Attached: {some(file.name for file in files)}.", files=files)
@@ -130,4 +133,5 @@ def _host(passage: Passage) -> Host:
     def show(text: str) -> None:
         session.publish("tool_output", call=call.id, text=redact(text))
 
-    return Host(session.state, call, session.blobs, passage.kit.workspace, show, passage.opened)
+    usable = passage.kit.usable(session.state, passage.policy)
+    return Host(session.state, call, session.blobs, passage.kit.workspace, show, passage.opened, usable)

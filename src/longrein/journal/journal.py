@@ -2,8 +2,7 @@
 
 import asyncio
 import sqlite3
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,15 +10,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from longrein.core import events as ev
+from longrein.core import family
 from longrein.core.budget import Purse
-from longrein.core.errors import NotFoundError, RefusedError, StorageError
+from longrein.core.errors import RefusedError, StorageError
 from longrein.core.fold import extend, fold
+from longrein.core.letters import Decide, Letter
 from longrein.core.state import State
 from longrein.journal import ledger, tables
+from longrein.journal.appending import Appending
 from longrein.journal.outbox import Outbox
 from longrein.journal.presence import Presence
 from longrein.journal.sqlite import Database, damaged
 from longrein.journal.watch import Watch
+
+KNOWN_STATES = 512
+"""The states of so many conversations are kept, so that only their newer events need be read."""
 
 
 @dataclass(slots=True, eq=False)
@@ -60,6 +65,7 @@ class Journal:
         self._db = Database(path)
         self._presence = Presence(self.state_folder / "holders")
         self._holds: dict[str, Hold] = {}
+        self._known: dict[int, State] = {}
         self.watch = Watch(self._db)
         self.outbox = Outbox(self._db)
 
@@ -73,39 +79,52 @@ class Journal:
 
     async def state(self, conversation: str, seen: State | None = None) -> State:
         """The state now. Passing an earlier one saves reading its events again."""
-        start = seen or State()
-        return await self._db.read(lambda db: fold(start, tables.records(db, conversation, start.seq)))
+
+        def work(db: sqlite3.Connection) -> tuple[int | None, State]:
+            if seen and seen.seq:
+                return None, fold(seen, tables.records(db, conversation, seen.seq))
+            if (head := tables.head(db, conversation)) is None:
+                return None, State()
+            start = self._known.get(head.key, State())
+            return head.key, fold(start, tables.records(db, conversation, start.seq))
+
+        key, state = await self._db.read(work)
+        if key is not None:
+            self._remember(key, state)
+        return state
 
     async def command(
         self,
         conversation: str,
         seen: State,
-        decide: Callable[[State, bool, float], Sequence[ev.Event]],
+        decide: Decide,
         owner: str | None = None,
         blobs: Mapping[str, bytes] | None = None,
     ) -> State:
         """Append what `decide(state, held, now)` returns for the state at the moment of the commit."""
 
-        def work(db: sqlite3.Connection) -> State:
-            db.execute(
-                "INSERT INTO conversations (id, owner) VALUES (?, ?) ON CONFLICT DO NOTHING", (conversation, owner)
-            )
-            head = tables.head(db, conversation)
-            assert head
-            if owner is not None and head.owner != owner:
-                raise NotFoundError(f'There is no conversation "{conversation}" of this owner. Use another id.')
-            before = fold(seen, tables.records(db, conversation, seen.seq))
-            now = time.time()
-            after, new = extend(before, [(now, e) for e in decide(before, self._is_held(conversation, head), now)])
-            if new and blobs:
+        def work(db: sqlite3.Connection) -> Appending:
+            appending = self._appending(db)
+            if appending.command(Letter(conversation, decide, owner), seen) and blobs:
                 db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
-            tables.insert(db, head.key, conversation, new, before, after)
-            self.outbox.add(db, conversation, new, after, {})
-            return after
+            return appending
 
-        state = await self._db.write(work)
-        self.watch.tell(conversation)
-        return state
+        appending = await self._db.write(work)
+        self._announce(appending)
+        return appending.told[conversation][1]
+
+    def _appending(self, db: sqlite3.Connection) -> Appending:
+        return Appending(db, self.outbox, self._is_held, self._known)
+
+    def _announce(self, appending: Appending) -> None:
+        for conversation, (key, state) in appending.told.items():
+            self._remember(key, state)
+            self.watch.tell(conversation)
+
+    def _remember(self, key: int, state: State) -> None:
+        self._known[key] = max(self._known.pop(key, state), state, key=lambda known: known.seq)
+        if len(self._known) > KNOWN_STATES:
+            del self._known[next(iter(self._known))]
 
     async def hold(self, conversation: str) -> Hold | None:
         """Take the conversation, unless a live process has it."""
@@ -136,27 +155,28 @@ class Journal:
     async def progress(self, hold: Hold, batch: Batch, caps: ledger.Caps, *, release: bool = False) -> Appended:
         """Append results; and the conditional events and the release, unless something came in first.
 
-        That is a command, or another run's reservation which leaves no room under `caps` for ours.
+        That is a command, or another run's reservation which leaves no room for ours under `caps` or a shared limit.
         """
         conversation = hold.conversation
 
-        def work(db: sqlite3.Connection) -> Appended:
+        def work(db: sqlite3.Connection) -> tuple[Appended, Appending]:
             head = _fenced(db, hold)
             before, new, results, after, blobs = batch
             unseen = tables.records(db, conversation, before.seq) if head.seq != before.seq else []
             room = ledger.room(db, caps, new[results:])
-            if overtaken := bool(unseen) or (room is not None and room < 0):
+            if overtaken := bool(unseen) or (room is not None and room < 0) or not _fits(db, conversation, batch):
                 before = fold(before, unseen)
                 after, new = extend(before, [(record.time, record.event) for record in new[:results]])
             if blobs:
                 db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
-            tables.insert(db, head.key, conversation, new, before, after)
-            self.outbox.add(db, conversation, new, after, caps)
+            appending = self._appending(db)
+            appending.insert(head.key, conversation, new, before, after, caps)
             if release and not overtaken:
                 db.execute("UPDATE conversations SET holder = NULL WHERE key = ?", (head.key,))
-            return Appended(after, [*unseen, *new], overtaken, room)
+            return Appended(after, [*unseen, *new], overtaken, room), appending
 
-        appended = await self._db.write(work)
+        appended, appending = await self._db.write(work)
+        self._announce(appending)
         if release and not appended.overtaken:
             hold.released = True
             self._forget(hold)
@@ -205,9 +225,13 @@ class Journal:
         return bytes(row[0])
 
     async def runs(self, limit: int, **equal: str | None) -> list[tuple[str, str]]:
-        """Run and conversation ids, newest first, filtered by the columns that are given a value."""
+        """Run and conversation ids, newest first, filtered by the columns that are given a value.
+
+        Children are found only by their own or their conversation's id.
+        """
         filters = {column: value for column, value in equal.items() if value is not None}
-        where = " AND ".join(f"{column} = ?" for column in filters) or "true"
+        own = [] if filters.keys() & {"id", "conversation"} else ["parent IS NULL"]
+        where = " AND ".join([*own, *(f"{column} = ?" for column in filters)])
         sql = f"SELECT id, conversation FROM runs WHERE {where} ORDER BY key DESC LIMIT ?"
         return await self._db.read(lambda db: db.execute(sql, (*filters.values(), limit)).fetchall())
 
@@ -217,6 +241,12 @@ class Journal:
             return head is not None and self._is_held(conversation, head)
 
         return await self._db.read(lambda db: ledger.purses(db, caps, partial(is_live, db)))
+
+    async def members(self, root: str) -> list[family.Member]:
+        return await self._db.read(lambda db: tables.members(db, root))
+
+    async def grants(self, scope: str) -> list[tables.Grant]:
+        return await self._db.read(lambda db: tables.grants(db, scope, "approved"))
 
     async def ledger_entries(self, run: str) -> list[ledger.LedgerEntry]:
         return await self._db.read(lambda db: ledger.entries(db, run))
@@ -252,3 +282,10 @@ def _fenced(db: sqlite3.Connection, hold: Hold) -> tables.Head:
     if head is None or head.epoch != hold.epoch:
         raise RefusedError(f"Another process has taken over the conversation {hold.conversation}.", code="hold_lost")
     return head
+
+
+def _fits(db: sqlite3.Connection, conversation: str, batch: Batch) -> bool:
+    run, intent = batch.after.run, batch.records[batch.results :]
+    if not (run and intent and (root := family.root_of(run))):
+        return True
+    return family.fits(tables.members(db, root), family.member(conversation, batch.after, run), intent)

@@ -10,7 +10,7 @@ APPLICATION_ID = 0x4C4E524E  # "LNRN"
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE conversations (
-            key INTEGER PRIMARY KEY,
+            key INTEGER PRIMARY KEY AUTOINCREMENT,
             id TEXT NOT NULL UNIQUE,
             owner TEXT,
             holder TEXT,
@@ -33,7 +33,15 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             owner TEXT,
             agent TEXT NOT NULL,
             workspace TEXT,
+            parent TEXT,
             status TEXT NOT NULL)""",
+        """CREATE TABLE family (
+            key INTEGER PRIMARY KEY,
+            run TEXT NOT NULL UNIQUE,
+            root TEXT NOT NULL,
+            member TEXT NOT NULL)""",
+        "CREATE INDEX family_by_root ON family (root, key)",
+        "CREATE INDEX runs_by_conversation ON runs (conversation, key)",
         "CREATE INDEX runs_by_workspace ON runs (workspace, key) WHERE workspace IS NOT NULL",
         "CREATE INDEX runs_by_owner ON runs (owner, key) WHERE owner IS NOT NULL",
         """CREATE TABLE ledger (
@@ -57,7 +65,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             key INTEGER PRIMARY KEY,
             id TEXT NOT NULL UNIQUE,
             run TEXT NOT NULL,
+            scope TEXT NOT NULL,
+            resource TEXT,
             status TEXT NOT NULL)""",
+        "CREATE INDEX approvals_by_scope ON approvals (scope) WHERE resource IS NOT NULL",
         "CREATE INDEX approvals_open ON approvals (key) WHERE status = 'open'",
         """CREATE TABLE outbox (
             key INTEGER PRIMARY KEY,

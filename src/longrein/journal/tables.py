@@ -2,9 +2,11 @@
 
 import sqlite3
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from longrein.core import events as ev
+from longrein.core import family
 from longrein.core.errors import RefusedError
 from longrein.core.state import State
 from longrein.core.views import AUDITED
@@ -82,21 +84,55 @@ def insert(
     if after.approvals is not before.approvals:
         changed = ((id, a) for id, a in after.approvals.items() if a is not before.approvals.get(id))
         db.executemany(
-            "INSERT INTO approvals (id, run, status) VALUES (?, ?, ?) "
+            "INSERT INTO approvals (id, run, scope, resource, status) VALUES (?, ?, ?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET status = excluded.status",
-            [(id, approval.run, approval.status) for id, approval in changed],
+            [(id, a.run, a.scope or conversation, a.request.resource, a.status) for id, a in changed],
         )
-    for run_id in {record.run for record in new}:
+    for run_id in dict.fromkeys(record.run for record in new):
         was, now = before.find(run_id), after.find(run_id)
         if now and now.status != (was.status if was else "queued"):
             db.execute("UPDATE runs SET status = ? WHERE id = ?", (now.status, run_id))
+        if now and (root := family.root_of(now)):
+            member = family.member(conversation, after, now).model_dump_json(exclude_defaults=True)
+            db.execute(
+                "INSERT INTO family (run, root, member) VALUES (?, ?, ?) "
+                "ON CONFLICT (run) DO UPDATE SET member = excluded.member",
+                (run_id, root, member),
+            )
+
+
+def members(db: sqlite3.Connection, root: str) -> list[family.Member]:
+    rows = db.execute("SELECT member FROM family WHERE root = ? ORDER BY key", (root,)).fetchall()
+    return [_member(text) for (text,) in rows]
+
+
+@lru_cache(4096)
+def _member(text: str) -> family.Member:
+    return family.Member.model_validate_json(text)
+
+
+class Grant(NamedTuple):
+    resource: str
+    approval: str
+    run: str
+    conversation: str
+
+
+def grants(db: sqlite3.Connection, scope: str, status: str) -> list[Grant]:
+    sql = (
+        "SELECT resource, a.id, run, conversation FROM approvals a JOIN runs r ON r.id = run "
+        "WHERE scope = ? AND resource IS NOT NULL AND a.status = ? ORDER BY a.key"
+    )
+    return [Grant(*row) for row in db.execute(sql, (scope, status)).fetchall()]
 
 
 def _add_run(db: sqlite3.Connection, conversation: str, event: ev.RunQueued) -> None:
+    parent = event.kin.run if event.kin and event.delegated else None
     try:
         db.execute(
-            "INSERT INTO runs (id, conversation, owner, agent, workspace, status) VALUES (?, ?, ?, ?, ?, 'queued')",
-            (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace),
+            "INSERT INTO runs (id, conversation, owner, agent, workspace, parent, status) "
+            "VALUES (?, ?, ?, ?, ?, ?, 'queued')",
+            (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace, parent),
         )
     except sqlite3.IntegrityError:
         raise RefusedError(

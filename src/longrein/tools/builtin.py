@@ -1,12 +1,16 @@
 """Which built-in tools an agent has."""
 
-from longrein.tools import control
+from longrein.tools import control, ways
 from longrein.tools.define import Tool
 
 ON_REQUEST = {
-    t.name: t for t in (control.finish, control.ask_user, control.plan_tasks, control.update_task, control.wait)
+    t.name: t
+    for t in (control.finish, control.ask_user, control.plan_tasks, control.update_task, control.wait, ways.spawn)
 }
 """These come with a workspace. Without one, an agent names those that it wants."""
+GOALS = {t.name: t for t in (ways.set_goal, ways.close_goal)}
+BY_NAME = ON_REQUEST | GOALS
+OF_MODES = GOALS | {t.name: t for t in (ways.advance_phase, ways.run_plan, ways.add_intents)}
 
 
 def for_workspace() -> list[Tool]:

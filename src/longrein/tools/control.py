@@ -99,7 +99,7 @@ async def wait(host: Host, seconds: Annotated[float, Field(ge=0, le=LONGEST_WAIT
     return Result(None, [ev.TimerSet(until=time.time() + seconds, call=host.call.id)])
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def read_result(
     host: Host, id: str, offset: Annotated[int, Field(ge=0, description="In characters, from 0.")] = 0
 ) -> str:

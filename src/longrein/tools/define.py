@@ -39,12 +39,13 @@ class Context(Injected, Generic[Deps]):
     idempotency_key: str
     """The same whenever this call runs, also after a crash. Give it to services that deduplicate."""
     scope: str
-    """What a resource's approval holds for: the conversation."""
+    """What a resource's approval holds for: the conversation's id, or a team's run's."""
 
 
 class Options(TypedDict, total=False):
     name: str | None
     idempotent: bool
+    read_only: bool
     timeout: float | None
     approval: bool | Callable[..., Any]
     approvers: str | None
@@ -61,6 +62,7 @@ class Tool:
         *,
         name: str | None = None,
         idempotent: bool = False,
+        read_only: bool = False,
         timeout: float | None = None,
         approval: bool | Callable[..., Any] = False,
         approvers: str | None = None,
@@ -72,7 +74,8 @@ class Tool:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"The tool {function!r} is a generator. A tool returns its result.")
         update_wrapper(self, function, updated=())
-        self.function, self.idempotent, self.timeout = function, idempotent, timeout
+        self.function, self.idempotent, self.timeout = function, idempotent or read_only, timeout
+        self.read_only = read_only
         self.approval = approval or approvers is not None
         self.approvers, self.resources, self.right = approvers, resources, right
         self.name: str = name or str(getattr(function, "__name__", ""))
@@ -190,8 +193,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a function, sync or async. Its docstring and annotations describe it to the model.
 
     An `idempotent` tool runs again if a crash cut it off; any other is reported to the model as
-    interrupted. `timeout` is in seconds. `approval` is a bool or a function of the arguments; with
-    `approvers`, a role, only that role decides. `resources` is a function of the arguments that names
-    the hosts or paths for the scope gate. With a `right`, only owners who have it are offered the tool.
+    interrupted. A `read_only` one is idempotent, and may be used while planning. `timeout` is in
+    seconds. `approval` is a bool or a function of the arguments; with `approvers`, a role, only that
+    role decides. `resources` is a function of the arguments that names the hosts or paths for the
+    scope gate. With a `right`, only owners who have it are offered the tool.
     """
     return (lambda function: Tool(function, **options)) if function is None else Tool(function, **options)

@@ -1,7 +1,7 @@
 """What a built-in tool is given, and what it gives back. It changes a run only through events."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -41,6 +41,8 @@ class Host(Injected):
     """Pass progress to whoever watches. It is not stored."""
     opened: str | None = None
     """A private file that a person has opened for this call."""
+    tools: Collection[str] = ()
+    """All that the run has, whether or not they are offered now."""
 
     @cached_property
     def view(self) -> "View":

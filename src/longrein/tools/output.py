@@ -8,9 +8,9 @@ from pydantic_core import to_json
 
 from longrein.core import events as ev
 from longrein.core.errors import ConfigError, ToolError
-from longrein.core.finishing import FINAL_ANSWER
 from longrein.core.history import ToolSpec
 from longrein.core.text import explain, parse_json
+from longrein.core.values import FINAL_ANSWER
 from longrein.tools.define import Tool
 from longrein.tools.host import Host, Result
 

@@ -39,7 +39,7 @@ def as_text(node: Node, data: bytes) -> TextFile:
     raise ToolError(f'"{node.key}" is a binary file of {count(len(data), "byte")}. Use shell to work with it.')
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def read_file(
     host: Host,
     path: str,
@@ -70,7 +70,7 @@ def read_file(
     return Result("\n".join(shown) or "(the file is empty)", seen)
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def list_dir(host: Host, path: str = ".") -> str:
     """List a folder, with your staged edits. Subfolders end in a slash."""
     view = host.view
@@ -94,7 +94,7 @@ def _remark(view: View, node: Node) -> str:
     return f" (staged: {view.entries[node.key].change})" if node.key in view.entries else ""
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def search(
     host: Host,
     pattern: Annotated[str, Field(max_length=2000, description="A regular expression; (?i) ignores case.")],

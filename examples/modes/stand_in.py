@@ -1,0 +1,35 @@
+"""What the examples share: a small project, and a model. Set LONGREIN_MODEL to use a real one."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from longrein import Model, SyncRun
+from longrein.testing.provider import Provider, Turn
+
+
+@contextmanager
+def model(*script: Turn, then: Turn | None = None) -> Iterator[Model]:
+    if name := os.environ.get("LONGREIN_MODEL"):
+        yield Model(name)
+        return
+    print("The model is scripted.")
+    with Provider(*script, then=then) as provider:
+        yield Model("openai-chat:scripted", base_url=provider.url)
+
+
+@contextmanager
+def project() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "greet.py").write_text('def greet(name):\n    return "Helo, " + name\n')
+        yield Path(folder)
+
+
+def show(run: SyncRun[str]) -> None:
+    for child in run.children:
+        print(f"  {child.status}: {child.title}")
+    print(f"{run.status}: {run.error.message if run.error else run.output}")
+    if run.changeset:
+        print(run.changeset.diff())

@@ -1,0 +1,56 @@
+"""How a run ends at a limit: its open calls, its children, the user's check, and a last word."""
+
+from longrein.core import children, limits
+from longrein.core import events as ev
+from longrein.core.actions import Action, CallTool, result, write
+from longrein.core.finishing import checked, engine_call
+from longrein.core.modes import mode_of
+from longrein.core.recovery import CUT_SHORT, interrupted
+from longrein.core.state import State
+
+
+def wind_up(state: State, now: float) -> Action | None:
+    run = state.current
+    if (ending := run.ending) is None:
+        return None
+    in_time = (end := limits.deadline(run)) is None or now < end
+    if run.last_round is None and (action := _close(state, now, in_time) or _check(state, in_time)):
+        return action
+    if action := mode_of(run).last_words(state, in_time):
+        return action
+    fresh = run.turns > run.summary[0]
+    output = run.summary[1] if not fresh else "".join(reply.text for reply in run.replies) or None
+    return write(ev.RunEnded(status="failed", output=output, error=ending.error, latency=round(now - run.asked, 3)))
+
+
+def _close(state: State, now: float, in_time: bool) -> Action | None:
+    """Children are bound by the same limits, so they are left to end by themselves, and their work is kept."""
+    run = state.current
+    if run.calls:
+        call = run.calls[0]
+        if run.started:
+            return write(interrupted(call))
+        if call.engine and run.answer is None and in_time:
+            return CallTool(call)
+        if not run.spawning and (awaited := children.next_action(state, now)):
+            return awaited
+        if call.id in run.begun:
+            return write(result(call, "interrupted", mode_of(run).so_far(run, call) or CUT_SHORT))
+        return write(result(call, "skipped", limits.AT_LIMIT))
+    if run.answer:
+        return write(ev.AnswerWithdrawn())
+    live = [child for child in state.live_children if child.parent == run.id]
+    return children.unheard(state, now) or (children.wait_for(live, now) if live else None)
+
+
+def _check(state: State, in_time: bool) -> Action | None:
+    run = state.current
+    assert run.ending
+    verify = run.request.setup.verify
+    if not verify or run.turns <= run.summary[0] or run.last_checked:
+        return None
+    if run.answer_results:
+        return write(checked(state, verify, run.answer_results[-1]))
+    if in_time and run.ending.error.code != "timeout":
+        return write(engine_call(state, "shell", {"command": verify}))
+    return None

@@ -1,0 +1,105 @@
+"""What one conversation's events mean for another's. The journal delivers these in the same transaction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+from longrein.core import children, commands
+from longrein.core import events as ev
+from longrein.core.limits import LIMIT_CODES
+from longrein.core.state import ENDED, RunState, State
+from longrein.core.text import middle_out
+from longrein.core.values import Entry
+
+Decide = Callable[[State, bool, float], Sequence[ev.Event]]
+LONGEST_RESULT = 12_000
+
+
+class Letter(NamedTuple):
+    conversation: str
+    decide: Decide
+    owner: str | None = None
+
+
+def letters(conversation: str, new: Sequence[ev.Record], before: State, after: State) -> Iterator[Letter]:
+    for record in new if after.children else ():
+        yield from _down(record, after)
+    for run_id in dict.fromkeys(record.run for record in new):
+        was, run = before.find(run_id), after.find(run_id)
+        if was and run and run.request.kin and run.request.kin.role == "child" and was.status not in ENDED:
+            yield from _up(was, run, after)
+
+
+def _down(record: ev.Record, state: State) -> Iterator[Letter]:
+    event = record.event
+    if isinstance(event, ev.ChildSpawned) and (request := event.request):
+        yield Letter(event.conversation, lambda state, held, now: [request], request.owner)
+    interrupted = isinstance(event, ev.RunEnded) and event.error and event.error.code == "interrupted"
+    if interrupted or isinstance(event, ev.RunCancelled | ev.RunPaused | ev.RunResumed):
+        for child in state.live_children:
+            if child.parent == record.run:
+                yield Letter(child.spawned.conversation, partial(_pass_on, event, child.spawned.child))
+
+
+def _pass_on(event: ev.Event, run_id: str, state: State, held: bool, now: float) -> Sequence[ev.Event]:
+    run, by = state.find(run_id), getattr(event, "by", None)
+    if run is None or run.status in ENDED:
+        return []
+    if isinstance(event, ev.RunPaused):
+        return commands.pause(state, run, event)
+    if isinstance(event, ev.RunResumed):
+        return [ev.RunResumed(by=by)] if run.status == "paused" else []
+    return commands.cancel(state, held, now, run, ev.RunCancelled(run=run_id, by=by))
+
+
+def _up(was: RunState, run: RunState, state: State) -> Iterator[Letter]:
+    kin = run.request.kin
+    assert kin
+    if run.status in ENDED:
+        yield Letter(kin.conversation, partial(_deliver, kin.conversation, _result(kin.run, run, state)))
+    elif _standing(was) != _standing(run):
+        status, until = _standing(run)
+        change = ev.ChildChanged(run=kin.run, child=run.id, status=status, until=until)
+        yield Letter(kin.conversation, lambda state, held, now: [change] if run.id in state.children else [])
+
+
+def _standing(run: RunState) -> tuple[Literal["running", "needs_approval", "paused"], float | None]:
+    if run.status == "needs_approval":
+        return "needs_approval", run.parked_until
+    return "paused" if run.status == "paused" else "running", None
+
+
+def _result(parent: str, run: RunState, state: State) -> ev.ChildEnded:
+    if run.status == "cancelled":
+        return ev.ChildEnded(run=parent, child=run.id, status="cancelled", seconds=run.spend.seconds)
+    return ev.ChildEnded(
+        run=parent,
+        child=run.id,
+        status="done" if run.error is None else "exhausted" if run.error.code in LIMIT_CODES else "failed",
+        text=middle_out("\n".join([run.output or "", *run.open_questions]).strip(), LONGEST_RESULT),
+        error=run.error,
+        inherited=run.inherited_limit,
+        edits=tuple(_edits(run, state)),
+        seconds=round(run.spend.seconds, 3),
+    )
+
+
+def _edits(run: RunState, state: State) -> Iterator[Entry]:
+    given = {entry.key: entry for entry in run.request.snapshot}
+    for key in sorted(given.keys() | state.entries.keys()):
+        left = state.entries.get(key)
+        if key not in given:
+            yield state.entries[key]
+        elif (new := left.new if left else given[key].base) != given[key].new:
+            yield Entry(key=key, base=given[key].new, new=new)
+
+
+def _deliver(conversation: str, result: ev.ChildEnded, state: State, held: bool, now: float) -> Sequence[ev.Event]:
+    """After a failure no run follows, since the failed one could then not be resumed. It hears the result if it is."""
+    child, parent = state.children.get(result.child), state.find(result.run)
+    if child is None or child.result or parent is None:
+        return []
+    has_news = result.status != "cancelled" and (result.text or result.edits or result.error)
+    if has_news and state.current.status in ENDED - {"failed"} and not state.queue:
+        return [result, children.follow_up(conversation, parent, result.child)]
+    return [result]

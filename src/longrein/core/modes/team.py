@@ -1,0 +1,188 @@
+"""A team. The run itself is the planner, and each intent that is claimed is a child."""
+
+from typing import Any, NamedTuple
+
+from longrein.core import children, goals, limits, staging
+from longrein.core import events as ev
+from longrein.core.actions import Action, CallModel, CallTool, Sleep, Spawn, result, write
+from longrein.core.errors import RefusedError
+from longrein.core.modes.mode import CONTROL, Mode
+from longrein.core.recovery import interrupted
+from longrein.core.state import RunState, State
+from longrein.core.text import middle_out, shorten, some
+from longrein.core.values import Failure
+
+PLANNER = """\
+# You are a team's planner
+You change nothing yourself. Look into the task, split it into intents, and give them to add_intents. Workers take \
+them by priority, {workers} at a time, each on its own copy of the work so far. A worker sees the task and its own \
+intent and nothing else, so make each intent complete, and give intents that run together different files where you \
+can.
+Then end your round with a short reply. You are woken with the results, and can add more intents: for what failed, for \
+edits that clashed, or for what had to wait. Once no work is open and the goals are met, give your final answer."""
+LAST_PLANNER = "# You are a team's planner\nThis is the team's last round. No more work can be done."
+LAST_ROUND = """\
+This is the last round: {why}. No intents can be added. Judge each goal from the results below: is it met, and what is \
+left? Answer at once.
+
+{digest}"""
+OUT_OF_TIME, OUT_OF_BUDGET, STUCK = "the task's time is up", "the task's budget is spent", "the task cannot go on"
+BRIEFING = """\
+You are one worker of a team. Do your own intent, which follows, and no more: others work on the rest at the same \
+time. End with a short report of what you did and what you could not. The team's whole task, for context:
+{task}"""
+GATHERING_SECONDS = 0.3
+"""A result waits this long for others, so that they share a round."""
+MOST_INTENTS = 1000
+
+
+class Intent(NamedTuple):
+    id: int
+    summary: str
+    priority: int
+    status: str = "open"
+    """Then `working`, and at last as its worker ended."""
+    worker: str | None = None
+    result: str = ""
+
+
+class Board(NamedTuple):
+    intents: tuple[Intent, ...] = ()
+    full: bool = False
+    spent: Failure | None = None
+    """A limit of the task's that a worker has reached."""
+    worked: bool = False
+    """Since the last judgement."""
+    judged: bool = False
+
+    def changed(self, which: int | str | None, **fields: Any) -> "Board":
+        found = (one._replace(**fields) if which in (one.id, one.worker) else one for one in self.intents)
+        return self._replace(intents=tuple(found))
+
+
+def board_of(run: RunState) -> Board:
+    return run.memory if isinstance(run.memory, Board) else Board()
+
+
+def digest(run: RunState, size: int) -> str:
+    """The goals and every intent with its result, in about this many bytes."""
+    intents = board_of(run).intents
+    share = max(size * 3 // 4 // max(len(intents), 1) - 25, 40)
+    lines = (
+        f"{one.id}. [{one.status}] {shorten(one.summary, share // 3)}: {middle_out(one.result, share * 2 // 3)}"
+        for one in intents
+    )
+    return middle_out("\n".join([middle_out(goals.listed(run), size // 4), "Intents:", *lines]), size)
+
+
+def task_chat(conversation: str, state: State, task: RunState, text: str, id: str, by: str | None) -> ev.RunQueued:
+    """A message about a task. It has the task's limits afresh, so that it can be answered when those are spent."""
+    if task.request.reserve is None:
+        raise RefusedError(f"The run {task.id} is not a team's task. Steer it, or reply to it.", code="wrong_state")
+    return ev.RunQueued(
+        run=id,
+        goal=text,
+        by=by,
+        setup=children.as_child(task.request.setup, kind="task_chat", unattended=False),
+        limits=task.limits,
+        owner=task.request.owner,
+        context=task.request.context,
+        kin=children.kin_of(conversation, task, "chat"),
+        scope=task.request.scope,
+        snapshot=tuple(state.entries.values()),
+        briefing=f"The task is {task.status}.\n{digest(task, 12_000)}\n{staging.summary(state.entries)}",
+    )
+
+
+class Team(Mode):
+    tools = ("add_intents", "set_goal", "close_goal")
+
+    def fold(self, run: RunState, event: ev.Event) -> object:
+        board = board_of(run)
+        match event:
+            case ev.IntentsAdded():
+                added = (Intent(id, *given) for id, given in enumerate(event.intents, len(board.intents) + 1))
+                return board._replace(intents=(*board.intents, *added))
+            case ev.ChildSpawned(intent=int()):
+                return board.changed(event.intent, status="working", worker=event.child)._replace(worked=True)
+            case ev.ChildEnded():
+                text = event.text or (event.error.message if event.error else "")
+                board = board.changed(event.child, status=event.status, result=text)
+                return board._replace(full=False, spent=event.error if event.inherited else board.spent)
+            case ev.ChildHeard() if event.clashes:
+                return board.changed(event.child, status=f"clashed in {some(event.clashes, 3)}")
+            case ev.ClaimDeferred():
+                return board._replace(full=True)
+            case ev.RunResumed(limits=None) if run.ending:
+                return board
+            case ev.RunResumed() | ev.UserReplied():
+                return board._replace(full=False, spent=None)
+            case ev.LastRoundBegan():
+                return board._replace(worked=False, judged=False)
+            case ev.LimitReached() | ev.ModelFailed(retry_at=None) if run.last_round is not None:
+                return board._replace(judged=getattr(event, "kind", None) != "interrupted")
+            case ev.ModelReplied(aside=False) if run.last_round is not None:
+                answered = not event.calls or any(call.name in ("finish", "final_answer") for call in event.calls)
+                return board._replace(judged=answered or run.turns > run.last_round + 1)
+        return run.memory
+
+    def instructions(self, run: RunState) -> str:
+        return PLANNER.format(workers=run.request.setup.workers) if run.last_round is None else LAST_PLANNER
+
+    def offers(self, run: RunState, tool: str, read_only: bool) -> bool:
+        if run.last_round is not None:
+            return read_only or tool in ("close_goal", "finish")
+        verifies = bool(run.calls) and run.calls[0].engine
+        return read_only or verifies or tool == "add_intents" or (tool in CONTROL and "task" not in tool)
+
+    def refusal(self, run: RunState, tool: str) -> str:
+        advice = "Add an intent for that." if run.last_round is None else "This is the last round: judge the goals."
+        return f'A planner cannot use the tool "{tool}". {advice}'
+
+    def is_busy(self, state: State) -> bool:
+        return bool(state.live_children) or any(one.status == "open" for one in board_of(state.current).intents)
+
+    def next(self, state: State, now: float) -> Action:
+        run, board, live = state.current, board_of(state.current), state.live_children
+        if board.spent:
+            message = _as_own(board.spent, run)
+            return write(ev.LimitReached(error=Failure(code=board.spent.code, message=message)))
+        waiting = [one for one in board.intents if one.status == "open"]
+        if waiting and len(live) < run.request.setup.workers and not (board.full and live):
+            first = max(waiting, key=lambda one: one.priority)
+            return Spawn(
+                first.summary, intent=first.id, briefing=BRIEFING.format(task=middle_out(run.request.goal, 8000))
+            )
+        if run.reply_due:
+            until = run.heard_at + GATHERING_SECONDS
+            return Sleep(until) if live and now < until else CallModel()
+        if live:
+            return children.wait_for(live, now)
+        return self.answer(run) if run.replies else CallModel()
+
+    def last_words(self, state: State, in_time: bool) -> Action | None:
+        run, board = state.current, board_of(state.current)
+        assert run.ending and run.request.reserve
+        if run.last_round is None:
+            if not (run.ending.last_turn and (board.worked or run.turns > run.summary[0])):
+                return None
+            code = run.ending.error.code
+            why = OUT_OF_TIME if code == "timeout" else OUT_OF_BUDGET if code.startswith("max_") else STUCK
+            note = LAST_ROUND.format(why=why, digest=digest(run, run.request.reserve.digest))
+            return write(ev.LastRoundBegan(code=code, note=note))
+        if not run.calls:
+            return None if board.judged else CallModel()
+        call = run.calls[0]
+        if run.started and not run.started.idempotent:
+            return write(interrupted(call))
+        if call.name == "finish":
+            return write(result(call, "ok", "The task has ended."))
+        if board.judged and (call.name != "close_goal" or run.last_turn_taken):
+            return write(result(call, "skipped", limits.AT_LIMIT))
+        return CallTool(call)
+
+
+def _as_own(reached: Failure, run: RunState) -> str:
+    if reached.code == "timeout":
+        return f"The task reached its limit of {run.limits.seconds or 0:g} seconds (limits.seconds)."
+    return reached.message.replace("its parent's limit", "the task's limit")

@@ -1,0 +1,106 @@
+"""Model calls of the engine's own, which are booked but are no turns: a summary, or a question from a mode."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from longrein.core import budget, compaction
+from longrein.core import events as ev
+from longrein.core.actions import Compact, Consult, failure
+from longrein.core.history import History, Message
+from longrein.engine.kit import Kit
+from longrein.engine.model_call import Attempt, reserve, send
+from longrein.engine.session import Session, Step
+from longrein.models.wires import ENCODERS
+
+TOO_LONG = "There is nothing left to summarise: the instructions, the tools and the message alone are too long."
+CONSULT_INPUT, CONSULT_OUTPUT = 24_000, 2048
+
+
+async def prepare_consult(session: Session, action: Consult) -> Step:
+    kit = await session.kit()
+    if session.state is not session.committed:  # the history holds only what is committed
+        await session.commit()
+        return Step(())
+    state = session.state
+    room = min(CONSULT_INPUT, (kit.window(state) or 10**9) // 3)
+    text = f"{compaction.material(session.history.messages, room)}\n\n{action.question}"
+    attempt = await _aside(session, kit, action.system, text, min(CONSULT_OUTPUT, kit.usual_cap(state, room)))
+    if isinstance(attempt, Step):
+        return attempt
+
+    async def ask() -> list[ev.Event]:
+        end = await send(attempt, lambda text: None)
+        return [end] if isinstance(end, ev.ModelFailed) else [_booked(end), *action.then(end.text)]
+
+    return Step([attempt.called], ask, repeatable=True)
+
+
+async def prepare_compaction(session: Session, action: Compact) -> Step:
+    kit = await session.kit()
+    if session.state is not session.committed:  # the history holds only what is committed
+        await session.commit()
+        return Step(())
+    state, history, run = session.state, session.history, session.state.current
+    overflows = sum(failed.kind == "overflow" for failed in run.model_failures)
+    now = compaction.estimate(state.size)
+    window = min(kit.window(state) or 4 * now + 8000, now if overflows else 10**9)
+    upto = compaction.cut(history, 0 if overflows > 1 else min(window // 4, now // 3))
+    gain = compaction.gain(history, upto)
+    if gain < 4 * budget.SMALLEST_CAP:
+        upto = compaction.cut(history, 0)
+        gain = compaction.gain(history, upto)
+    if gain < 4 * budget.SMALLEST_CAP:
+        return Step(_without_summary(session, kit) if overflows else [ev.CompactionSkipped()])
+    text = compaction.material(history.messages[:upto], (window * 2 // 3) >> max(overflows - 1, 0))
+    endpoint = kit.endpoint(state)
+    room = max(min(compaction.LONGEST_SUMMARY, window // 8, gain // 2), budget.SMALLEST_CAP)
+    most = min(endpoint.settings.max_output or 10**9, max(2 * room, min(window // 8, 4096)))  # reasoning counts too
+    attempt = await _aside(session, kit, compaction.SUMMARISER, text, most)
+    if isinstance(attempt, Step):
+        return attempt
+    return Step([attempt.called], partial(_summarise, attempt, upto, room), repeatable=True)
+
+
+def _without_summary(session: Session, kit: Kit) -> list[ev.Event]:
+    """After an overflow that no summary can cure: a smaller output cap, or else another model, may still fit."""
+    state, run = session.state, session.state.current
+    if kit.usual_cap(state, compaction.estimate(state.size)) < (run.failed_cap or 0):
+        return [ev.CompactionSkipped()]
+    untried = set(range(len(kit.endpoints))) - {failed.route for failed in run.model_failures}
+    if untried:
+        return [ev.CompactionSkipped(next_route=min(untried))]
+    return [
+        ev.CompactionSkipped(),
+        failure(run, time.time(), "provider", f"{run.model_failures[-1].message} {TOO_LONG}"),
+    ]
+
+
+async def _summarise(attempt: Attempt, upto: int, room: int) -> list[ev.Event]:
+    session = attempt.session
+    end = await send(attempt, lambda text: None)
+    if isinstance(end, ev.ModelFailed):
+        if end.retry_at or end.kind != "request":
+            return [end]
+        booked: ev.Event = end.model_copy(update={"retry_at": time.time()})  # the run itself may well go on
+        text = ""
+    else:
+        booked, text = _booked(end), "" if end.stop == "filter" else end.text.strip()
+    text = text.encode()[: 2 * room * compaction.BYTES_A_TOKEN].decode(errors="ignore")
+    if not text:
+        text = compaction.NO_SUMMARY.format(extracts=compaction.material(session.history.messages[:upto], room))
+    summary = compaction.carried_over(session.state, text)
+    size = compaction.size_of(session.history.compacted(upto, summary))
+    return [booked, ev.HistoryCompacted(upto=upto, summary=summary, size=size)]
+
+
+async def _aside(session: Session, kit: Kit, system: str, text: str, most: int) -> Attempt | Step:
+    endpoint, request = kit.endpoint(session.state), History([Message("user", text)])
+    encoder = ENCODERS[endpoint.profile.wire](endpoint, system, (), session.blobs.get, session.conversation)
+    bound = encoder.prefix_size + compaction.size_of(request.messages)
+    attempt = await reserve(session, kit, session.services.policy(), encoder, bound, most)
+    return attempt if isinstance(attempt, Step) else replace(attempt, history=request)
+
+
+def _booked(reply: ev.ModelReplied) -> ev.ModelReplied:
+    return ev.ModelReplied(aside=True, tokens=reply.tokens, cost=reply.cost)

@@ -1,0 +1,136 @@
+"""Making a child, and what its parent keeps back from it."""
+
+import time
+from collections.abc import Sequence
+from itertools import product
+
+from longrein.core import budget, children, limits, money, spending
+from longrein.core import events as ev
+from longrein.core.actions import Spawn, result
+from longrein.core.errors import ConfigError
+from longrein.core.modes.mode import CONTROL
+from longrein.core.policy import Policy
+from longrein.core.settings import Limits
+from longrein.core.state import RunState, State
+from longrein.core.text import shorten
+from longrein.core.values import Amount, Reserve, Setup
+from longrein.engine.kit import Kit
+from longrein.engine.routes import endpoints, require_price
+from longrein.engine.session import Session, Step
+from longrein.models import prices
+from longrein.models.providers import Endpoint
+from longrein.models.wires import ENCODERS
+
+STARTED = "The child {child} is at work. You will be told its result; wait() ends early when one comes in."
+RESULT_ALLOWANCE = 1500
+"""Input that a parent keeps back for each child's result."""
+DIGESTS = (16_000, 8000, 4000, 2000)
+LAST_ROUND_OUTPUT, FIRST_OUTPUT = 1024, 256
+FRAMING = 1000
+"""For the notes around a team's task."""
+
+
+async def prepare_spawn(session: Session, action: Spawn) -> Step:
+    """The child's message is stored with this intent, so it exists only if no command came first."""
+    kit, policy = await session.kit(), session.services.policy()
+    state, run = session.state, session.state.current
+    if run.request.reserve and (instead := await _unaffordable(session, run.request.reserve)):
+        return Step([instead])
+    try:
+        setup, own = await _terms(session, kit, policy, action)
+    except ConfigError as error:
+        return Step([result(run.calls[0], "error", f"The child could not be started. {error}")])
+    request = children.request(session.conversation, state, action, setup, own, time.time())
+    spawned = ev.ChildSpawned(
+        child=request.run,
+        conversation=children.derived_id("conv", request.run),
+        title=shorten(" ".join(action.task.split()), 120),
+        call=run.calls[0].id if run.spawning and not run.spawning.background else None,
+        intent=action.intent,
+        keeps=run.request.reserve.last_round if run.request.reserve else _keeps(kit, state),
+        request=request,
+    )
+    started = (
+        [result(run.calls[0], "ok", STARTED.format(child=request.run))] if run.spawning and not spawned.call else []
+    )
+    return Step([spawned, *started])
+
+
+async def _terms(session: Session, kit: Kit, policy: Policy, action: Spawn) -> tuple[Setup, Limits]:
+    run = session.state.current
+    parent = run.request.setup
+    if action.intent is not None:
+        return children.as_child(parent, kind="worker"), Limits()
+    offered = kit.offered(session.state, policy)
+    barred = (*parent.barred, *(name for name in kit.tools if name not in offered and name not in CONTROL))
+    if action.agent is None:
+        return children.as_child(parent, barred=barred), Limits()
+    agent = kit.agent.subagent(action.agent)
+    named = agent.setup()
+    if await session.purses("cost") or limits.cost_limit(run):
+        for endpoint in endpoints(agent.models, named.routes):
+            require_price(endpoint, Limits(cost=1), {})
+    own = {name: getattr(named, name) for name in ("agent", "routes", "typed", "subagents")}
+    gated = parent.scope_gate or named.scope_gate
+    return children.as_child(parent, barred=barred, scope_gate=gated, **own), agent.limits
+
+
+async def _unaffordable(session: Session, reserve: Reserve) -> ev.Event | None:
+    """What workers hold for calls in flight is not counted, since most of it comes back."""
+    live, deferred = len(session.state.live_children), False
+    for purse in await session.purses("cost", "tokens", "turns", "tool_calls"):
+        stake, free = getattr(reserve.worker, purse.unit), purse.left + purse.held
+        if free < stake:
+            return purse.reached("One more worker")
+        deferred = deferred or free < stake * (live + 1)
+    return ev.ClaimDeferred() if deferred else None
+
+
+def _keeps(kit: Kit, state: State) -> Amount:
+    """Enough for one more turn, but no more than a quarter of the limit."""
+    run = state.current
+    size = state.size.bound + RESULT_ALLOWANCE * (len(state.live_children) + 1) + budget.SUMMARY_ALLOWANCE
+    turn = _worst_case(kit.endpoints, size, budget.SHORT_SUMMARY)
+    most = {"cost": limits.cost_limit(run), "tokens": run.limits.tokens or 0, "turns": run.limits.turns or 0}
+    return Amount(**{unit: min(getattr(turn, unit), limit // 4) for unit, limit in most.items()})
+
+
+def _worst_case(models: Sequence[Endpoint], input: int, output: int, times: int = 1) -> Amount:
+    found = filter(None, (prices.price_of(endpoint, time.time()) for endpoint in models))
+    costs = [input * rates[0] + output * rates[1] for rates in (money.dearest(price, input) for price in found)]
+    return Amount(cost=max(costs, default=0) * times, tokens=(input + output) * times, turns=times)
+
+
+def team_reserve(planner: Kit, policy: Policy, request: ev.RunQueued) -> Reserve:
+    """Raises ConfigError if the limits cannot pay for a first round, one worker and the last round."""
+    run = RunState(request.run, request, request.limits, 0, 0)
+    setup = children.as_child(request.setup, kind="worker")
+    worker = run._replace(request=request.model_copy(update={"setup": setup}))
+    models, cap = planner.endpoints, planner.endpoints[0].settings.max_output or LAST_ROUND_OUTPUT
+    task = spending.grown(State().size, request.goal, FRAMING, request.files).bound
+    first = _worst_case(models, _prefix(planner, policy, run) + task, min(cap, FIRST_OUTPUT))
+    working = Kit(run.id, planner.agent, setup, planner.workspace)
+    stake = _worst_case(models, _prefix(working, policy, worker) + min(task, 9000), min(cap, FIRST_OUTPUT))
+    most = {"cost": limits.cost_limit(run), "tokens": request.limits.tokens or 0, "turns": request.limits.turns or 0}
+    base, output = _prefix(planner, policy, run._replace(last_round=0)) + task, min(cap, LAST_ROUND_OUTPUT)
+    for times, digest in product((2, 1), DIGESTS):  # twice over allows a second turn, or a call that a crash cuts off
+        last = _worst_case(models, base + digest, output, times)
+        if all(getattr(last, unit) * 4 <= limit for unit, limit in most.items() if limit):
+            break
+    for unit, limit in most.items():
+        if 0 < limit < (needed := sum(getattr(part, unit) for part in (first, stake, last))):
+            rounded = money.dollars(-(-needed // 10**8) * 10**8)
+            amount = f"${money.plain(rounded)}" if unit == "cost" else f"{needed:,} {unit}"
+            raise ConfigError(
+                f"limits.{unit} is too low for a team: a first round, one worker and the last round need at least "
+                f"{amount} at their worst case. Raise the limit, or use another mode.",
+                code="too_low",
+            )
+    return Reserve(last_round=last, worker=stake.model_copy(update={"tool_calls": 1}), digest=digest, output=output)
+
+
+def _prefix(kit: Kit, policy: Policy, run: RunState) -> int:
+    state, endpoint = State(run=run), kit.endpoints[0]
+    specs = [tool.spec for tool in kit.offered(state, policy).values()]
+    system = kit.system(run, "0000-00-00", kit.withheld(state, policy))
+    return ENCODERS[endpoint.profile.wire](endpoint, system, specs, lambda hash: b"", "").prefix_size

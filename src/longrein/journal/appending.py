@@ -1,0 +1,68 @@
+"""One transaction's appends: a conversation's events, and what those mean for other conversations."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from longrein.core import approvals
+from longrein.core import events as ev
+from longrein.core.errors import NotFoundError
+from longrein.core.fold import extend, fold
+from longrein.core.letters import Letter, letters
+from longrein.core.state import State
+from longrein.journal import ledger, tables
+from longrein.journal.outbox import Outbox
+
+
+@dataclass
+class Appending:
+    db: sqlite3.Connection
+    outbox: Outbox
+    is_held: Callable[[str, tables.Head], bool]
+    known: Mapping[int, State]
+    """By a conversation's key, some state of it that is committed."""
+    told: dict[str, tuple[int, State]] = field(default_factory=dict)
+    """The conversations that got a command, each with its key and its state now."""
+
+    def command(self, letter: Letter, seen: State | None = None) -> bool:
+        """Append what the letter decides on, for its conversation as it now stands. False if that is nothing."""
+        db, (conversation, decide, owner) = self.db, letter
+        if (head := tables.head(db, conversation)) is None:
+            db.execute(
+                "INSERT INTO conversations (id, owner) VALUES (?, ?) ON CONFLICT DO NOTHING", (conversation, owner)
+            )
+            head = tables.head(db, conversation)
+        assert head
+        if owner is not None and head.owner != owner:
+            raise NotFoundError(f'There is no conversation "{conversation}" of this owner. Use another id.')
+        earlier = self.told.get(conversation, (0, State()))[1], self.known.get(head.key, State()), seen or State()
+        start = max(earlier, key=lambda state: state.seq)
+        before, now = fold(start, tables.records(db, conversation, start.seq)), time.time()
+        after, new = extend(before, [(now, e) for e in decide(before, self.is_held(conversation, head), now)])
+        self.told[conversation] = head.key, after
+        self.insert(head.key, conversation, new, before, after, {})
+        return bool(new)
+
+    def insert(
+        self, key: int, conversation: str, new: Sequence[ev.Record], before: State, after: State, caps: ledger.Caps
+    ) -> None:
+        tables.insert(self.db, key, conversation, new, before, after)
+        self.outbox.add(self.db, conversation, new, after, caps)
+        for letter in *letters(conversation, new, before, after), *self._shared_grants(conversation, new, after):
+            self.command(letter)
+
+    def _shared_grants(self, conversation: str, new: Sequence[ev.Record], state: State) -> Iterator[Letter]:
+        """A resource that is approved for a scope is approved for all who have asked for it there."""
+        for _, _, _, event in new if state.approvals else ():
+            if isinstance(event, ev.ApprovalDecided) and event.approved:
+                approval = state.approvals[event.approval]
+                for asked in tables.grants(self.db, approval.scope or conversation, "open"):
+                    if asked.resource == approval.request.resource:
+                        same = event.model_copy(update={"run": asked.run, "approval": asked.approval})
+                        yield Letter(asked.conversation, partial(_decide_too, same))
+
+
+def _decide_too(event: ev.ApprovalDecided, state: State, held: bool, now: float) -> Sequence[ev.Event]:
+    return approvals.decide(state, event)

@@ -1,0 +1,241 @@
+"""Subagents: their results, edits, limits, approvals and ends."""
+
+import asyncio
+import threading
+from decimal import Decimal
+
+import pytest
+from billing import PRICE, Bill
+from support import (
+    Held,
+    agent_for,
+    by_task,
+    changed,
+    names,
+    results,
+    sh,
+    text_of,
+    together,
+    turns_of,
+    write,
+)
+
+from longrein import Context, Limits, RefusedError, Rule, Runtime, Sandbox, tool
+from longrein.testing.provider import Reply, call
+
+
+def spawn(task, **more):
+    return call("spawn", task=task, **more)
+
+
+def edit(old, new):
+    return call("edit_file", path="a.txt", old=old, new=new)
+
+
+def of(provider, task):
+    return [r for r in provider.requests if r["messages"][1]["content"].split("\n")[0] == task]
+
+
+def tool_results(request):
+    return [m["content"] for m in request["messages"] if m["role"] == "tool"]
+
+
+@pytest.fixture
+def family(model, folder, any_form):
+    def start(options=(), **scripts):
+        provider = model(then=by_task(**scripts))
+        return agent_for(provider, workspace=folder, sandbox=Sandbox(mode=any_form), **dict(options)), provider
+
+    return start
+
+
+def test_a_child_sees_the_staged_work_and_its_edits_are_merged(family, folder):
+    agent, provider = family(
+        go=[together(edit("one", "ONE"), write("gone", "x")), spawn("x"), "ok"],
+        x=[sh("grep ONE a.txt && sed -i s/three/THREE/ a.txt && rm gone"), "Child's answer"],
+    )
+    run = agent.run_sync("go")
+    assert "Child's answer" in results(provider)[-1] and changed(run) == {"a.txt": "modified"}
+    assert (run.usage.turns, run.usage.tool_calls, run.children[0].status) == (5, 4, "done")
+    assert "ask_user" not in names(of(provider, "x")[0])
+    run.changeset.apply(run.changeset.hash)
+    assert (folder / "a.txt").read_text() == "ONE\ntwo\nTHREE\n"
+
+
+def test_spawns_of_one_turn_work_at_once_and_are_answered_in_order(family):
+    both = threading.Barrier(2, timeout=30)
+
+    def meet(request):
+        both.wait()
+        return edit("two", request["messages"][1]["content"])
+
+    agent, provider = family(
+        go=[together(spawn("x"), spawn("z", agent="nobody"), spawn("y")), "ok"], x=[meet, "X"], y=[meet, "Y"]
+    )
+    run = agent.run_sync("go")
+    first, refused, second = results(provider)
+    assert '"x", is done' in first and "nobody" in refused and "Conflict" in second and "+y" in second
+    assert "+x" in run.changeset.diff()
+
+
+def test_depth_and_fan_out_are_bounded(family):
+    agent, provider = family(go=[spawn("go"), "ok"])
+    assert len(agent.run_sync("go").children) == 2 and "spawn" not in names(provider.requests[2])
+    held = Held()
+    agent, provider = family(
+        go=[together(*[spawn("x", background=True)] * 9), lambda _: held.go.set() or "ok", "ok"], x=[held]
+    )
+    agent.run_sync("go")
+    assert "8 children are at work" in tool_results(of(provider, "go")[1])[-1]
+
+
+def test_a_named_child_has_its_own_tools_and_its_parents_rules(model):
+    def secret() -> str:
+        raise AssertionError("denied by the parent")
+
+    own = model(call("secret"), "From the helper")
+    helper = agent_for(own, name="helper", instructions="You help.", description="For help.", tools=[secret])
+    provider = model(spawn("x", agent="helper"), "ok")
+    run = agent_for(provider, subagents=[helper], rules=[Rule(tool="secret", action="deny")]).run_sync("go")
+    assert "denied by a rule" in results(own)[0] and "From the helper" in results(provider)[0]
+    assert "- helper: For help." in provider.requests[0]["messages"][0]["content"] and run.children[0].agent == "helper"
+
+
+def test_a_configured_agent_is_a_child_and_only_top_runs_are_listed(cli, model, home):
+    provider = model(spawn("x", agent="docs"), write("b", "1"), "wrote", "ok")
+    text = f'[models."openai-chat:mock"]\nbase_url = "{provider.url}"\n[agents.docs]\ninstructions = "Only docs."\n'
+    (home / "longrein.toml").write_text(text)
+    run = cli.json("run", "go", "--model", "openai-chat:mock")
+    assert "Only docs." in provider.requests[1]["messages"][0]["content"]
+    assert [listed["id"] for listed in cli.json("runs")] == [run["id"]] and "done x" in cli("show").out
+    child = cli.json("show", run["children"][0]["id"])
+    assert "parent" in cli("apply", child["id"], "--hash", child["changeset"]["hash"], code=1).err
+
+
+def test_a_child_has_no_tool_that_its_parents_phase_lacks(family):
+    options = {"mode": "plan_exec", "plan_exec": {"tools": {"planning": ["spawn", "read_file"]}}}
+    agent, _ = family(options, go=[spawn("x"), "ok"], x=[write("b", "1"), "tried"])
+    assert changed(agent.run_sync("go")) == {}
+
+
+def test_a_late_result_starts_one_follow_up_with_no_made_up_message(family):
+    held = Held(write("b", "1"))
+    agent, provider = family(go=[spawn("x", background=True), "Started.", "It is in."], x=[held, "The result"])
+
+    async def story():
+        async with Runtime() as runtime:
+            run = await (await runtime.start(agent, "go", context={"k": 1})).wait()
+            assert (run.status, run.output) == ("done", "Started.")
+            held.go.set()
+            later = await (await run.follow_up()).wait()
+            assert (later.output, later.parent_id, changed(later), await later.follow_up()) == (
+                "It is in.",
+                run.id,
+                {"b": "added"},
+                None,
+            )
+            return await later.transcript()
+
+    entries = asyncio.run(story())
+    assert [e["role"] for e in entries[:6]] == ["user", "assistant", "tool", "assistant", "child", "assistant"]
+    assert text_of(provider.requests[-1]).count("The result") == 1
+
+
+def test_the_command_line_waits_for_a_background_child(cli, model):
+    held = Held("The result")
+    provider = model(then=by_task(go=[spawn("x", background=True), "Started.", "It is in."], x=[held]))
+    process = cli.spawn("run", "go", *cli.flags(provider))
+    next(line for line in process.stderr if b"Waiting for its children" in line)
+    held.go.set()
+    assert (process.wait(), process.stdout.read().split(b"\n")[-2]) == (0, b"It is in.")
+
+
+def test_a_result_cuts_a_wait_short_and_an_empty_one_is_dropped(family):
+    def wait(request):
+        return "ok" if "<context" in text_of(request) else call("wait", seconds=3600)
+
+    agent, provider = family(
+        go=[together(spawn("e", background=True), spawn("x", background=True)), wait],
+        e=[call("finish", summary="")],
+        x=["R"],
+    )
+    agent.run_sync("go")
+    heard = text_of(of(provider, "go")[-1])
+    assert heard.count('<context source="child">') == 1 and '"x", is done' in heard
+
+
+async def test_pause_resume_and_cancel_pass_down(family):
+    held = Held()
+    agent, _ = family(go=[spawn("x")], x=[spawn("y")], y=[held])
+    async with Runtime() as runtime:
+        run = await runtime.start(agent, "go")
+        await asyncio.to_thread(held.reached.wait)
+        assert [child.status for child in (await run.pause()).children] == ["paused"] * 2
+        held.reached.clear()
+        await run.resume()
+        await asyncio.to_thread(held.reached.wait)
+        assert [child.status for child in (await run.cancel()).children] == ["cancelled"] * 2
+        with pytest.raises(RefusedError):
+            await (await runtime.get(run.children[0].id)).resume()
+    held.go.set()
+
+
+def test_a_childs_approval_is_its_parents_to_show_and_decide(cli, model, home):
+    (home / "longrein.toml").write_text('[[rules]]\ntool = "write_file"\naction = "ask"\n')
+    provider = model(spawn("x"), write("b", "1"), "wrote", "ok")
+    run = cli.json("run", "go", *cli.flags(provider), code=3)
+    assert (run["status"], run["approvals"][0]["run_id"]) == ("needs_approval", run["children"][0]["id"])
+    after = cli.json("approve", run["approvals"][0]["id"])
+    assert (after["id"], after["status"], after["approvals"]) == (run["id"], "awaiting_review", [])
+
+
+def test_a_granted_resource_holds_for_the_children_until_it_is_revoked(model):
+    @tool(resources=lambda host: [host])
+    def fetch(host: str, context: Context) -> str:
+        return context.scope
+
+    get = call("fetch", host="h")
+    provider = model(then=by_task(go=[together(spawn("x"), spawn("x")), get, "ok"], x=[get, "got"]))
+    run = agent_for(provider, tools=[fetch, "spawn"], scope_gate=True).run_sync("go", conversation_id="c")
+    assert len(run.approvals) == 2
+    assert (run.approve(run.approvals[0].id).status, run.grants) == ("done", ["h"])
+    assert tool_results(of(provider, "x")[-1]) == ["c"] and run.revoke("h").grants == []
+
+
+def ping(n: int = 0) -> str:
+    return f"pong {n}"
+
+
+def busy(request):
+    return "What is left" if request.get("tool_choice") == "none" else call("ping", n=turns_of(request))
+
+
+@pytest.mark.parametrize(("limit", "value"), [("cost", "0.05"), ("tokens", 30_000), ("turns", 12), ("tool_calls", 9)])
+def test_children_never_pass_their_parents_limit_and_leave_it_a_last_turn(model, limit, value):
+    bill, script = Bill(), by_task(go=[together(*[spawn("x")] * 4), busy], x=[busy])
+
+    def billed(request):
+        turn = script(request)
+        return bill.charge(request, Reply(turn) if isinstance(turn, str) else turn)
+
+    agent = agent_for(model(then=billed), tools=[ping, "spawn"], price=PRICE, limits=Limits(**{limit: value}))
+    run = agent.run_sync("go")
+    used = {"cost": bill.total, "tokens": bill.tokens, "turns": len(bill.calls), "tool_calls": run.usage.tool_calls}
+    assert Decimal(value) / 2 < used[limit] <= Decimal(value) and run.usage.cost == bill.total
+    assert (run.error.code, run.output) == (f"max_{limit}", "What is left")
+    assert {child.status for child in run.children} == {"exhausted"}
+
+
+def test_a_child_stops_at_its_own_limit_or_in_a_loop_and_the_parent_goes_on(model):
+    provider = model(then=by_task(go=[spawn("x"), "ok"], x=[busy]))
+    run = agent_for(provider, tools=[ping, "spawn"], limits=Limits(child=Limits(turns=2))).run_sync("go")
+    assert (run.status, run.usage.turns) == ("done", 4) and "is exhausted" in results(provider)[0]
+    provider = model(then=by_task(go=[spawn("x"), "ok"], x=[call("ping")]))
+    run = agent_for(provider, tools=[ping, "spawn"]).run_sync("go")
+    assert "kept repeating" in results(provider)[0] and run.usage.turns == len(provider.requests)
+
+
+def test_a_childs_task_does_not_open_a_private_file(family, folder):
+    (folder / ".env").write_text("SECRET=1")
+    agent, provider = family(go=[spawn("read .env now"), "ok"], now=[call("read_file", path=".env"), "no"])
+    assert agent.run_sync("go").status == "done" and b"SECRET" not in b"".join(provider.bodies)
