@@ -114,3 +114,13 @@ def cli(folder, any_form):
     command = Command(folder, any_form)
     yield command
     command.close()
+
+
+@pytest.fixture
+def server(cli, home):
+    """Not yet started: `server.configure(provider).start()`."""
+    from serving import Server
+
+    started = Server(cli, home)
+    yield started
+    started.close()

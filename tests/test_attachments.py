@@ -115,7 +115,7 @@ def test_mismatches_are_bounded(model, wrong):
         "failed",
         None,
         6,
-    ) and "final_answer" in run.error.message
+    ) and "output_type" in run.error.message
 
 
 def test_a_typed_answer_with_changes_is_verified_and_survives_the_apply(work):

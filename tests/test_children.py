@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -11,6 +12,7 @@ from support import (
     agent_for,
     by_task,
     changed,
+    eventually,
     names,
     results,
     sh,
@@ -21,7 +23,7 @@ from support import (
 )
 
 from longrein import Context, Limits, RefusedError, Rule, Runtime, Sandbox, tool
-from longrein.testing.provider import Reply, call
+from longrein.testing.provider import Raw, Reply, call
 
 
 def spawn(task, **more):
@@ -239,3 +241,104 @@ def test_a_childs_task_does_not_open_a_private_file(family, folder):
     (folder / ".env").write_text("SECRET=1")
     agent, provider = family(go=[spawn("read .env now"), "ok"], now=[call("read_file", path=".env"), "no"])
     assert agent.run_sync("go").status == "done" and b"SECRET" not in b"".join(provider.bodies)
+
+
+async def test_a_goal_set_while_a_child_waits_for_approval_does_not_strand_the_parent(model):
+    @tool(approval=True)
+    def risky() -> str:
+        return "ran"
+
+    provider = model(then=by_task(go=[spawn("x"), call("finish", summary="all")], x=[call("risky"), "X"]))
+    async with Runtime() as runtime:
+        run = await (await runtime.start(agent_for(provider, tools=["spawn", "finish", risky]), "go")).wait()
+        await (await run.set_goal("the goal")).wait()
+        await run.approve(run.approvals[0].id)
+        assert (await run.wait()).output == "all"
+
+
+async def test_a_child_that_fails_takes_its_own_children_with_it(model):
+    late = Held()
+    refusal = Raw(b'{"error": {"message": "no"}}', 400, {})
+    provider = model(then=by_task(go=[spawn("x"), "all"], x=[spawn("y", background=True), refusal], y=[late]))
+    async with Runtime() as runtime:
+        run = await (await runtime.start(agent_for(provider, tools=["spawn"]), "go")).wait()
+    late.go.set()
+    assert [child.status for child in run.children] == ["failed", "cancelled"]
+
+
+async def test_follow_ups_share_the_turns_of_a_round(model):
+    def parent(request):
+        stop = turns_of(request) > 30 or request["messages"][-1]["role"] == "tool"
+        return "started" if stop else spawn("x", background=True)
+
+    def child(request):
+        eventually(lambda: ended.is_set() or asyncio.run_coroutine_threadsafe(at_rest(), loop).result())
+        return "X"
+
+    async def at_rest():
+        latest = (await runtime.runs(conversation_id="c"))[0]
+        return latest.status in ("done", "waiting")
+
+    provider, loop, ended = model(then=by_task(go=[parent], x=[child])), asyncio.get_running_loop(), threading.Event()
+    async with Runtime() as runtime:
+        agent = agent_for(provider, tools=["spawn"], limits=Limits(round_turns=6))
+        run = await runtime.start(agent, "go", conversation_id="c")
+        while later := await (await run.wait()).follow_up():
+            run = later
+        ended.set()
+    assert (run.error and run.error.code, len(of(provider, "go"))) == ("max_turns", 7)
+
+
+async def test_the_cut_off_call_of_a_stopped_child_holds_up_nobody(model):
+    late, bill = Held(), Bill()
+
+    def spend(request):
+        turn = call("wait", seconds=turns_of(request) / 1000) if turns_of(request) else spawn("x")
+        return bill.charge(request, turn, output=2000)
+
+    provider = model(then=by_task(go=[spend], x=[late]))
+    agent = agent_for(provider, tools=["spawn", "wait"], price=PRICE, limits=Limits(cost="0.1"))
+    async with Runtime() as runtime:
+        run = await runtime.start(agent, "go")
+        await asyncio.to_thread(late.reached.wait)
+        await (await runtime.get((await run.refresh()).children[0].id)).cancel()
+    assert (await asyncio.wait_for(run.wait(), 20)).error.code == "max_cost"
+    late.go.set()
+
+
+async def test_cancelling_a_follow_up_stops_the_children_that_would_start_the_next(model):
+    x, y, follow = Held("X"), Held("Y"), Held()
+    both = together(spawn("x", background=True), spawn("y", background=True))
+    provider = model(then=by_task(go=[both, "started", follow], x=[x], y=[y]))
+    async with Runtime() as runtime:
+        run = await (await runtime.start(agent_for(provider, tools=["spawn"]), "go")).wait()
+        x.go.set()
+        await (await run.follow_up()).cancel()
+        assert [child.status for child in (await run.refresh()).children] == ["done", "cancelled"]
+    y.go.set()
+    follow.go.set()
+
+
+async def test_a_goal_does_not_wait_for_the_paused_child_of_an_earlier_run(model):
+    x = Held()
+    script = [spawn("x", background=True), "started", "not yet", call("finish", summary="all")]
+    agent = agent_for(model(then=by_task(go=script, x=[x])), tools=["spawn", "finish"])
+    async with Runtime() as runtime:
+        first = await (await runtime.start(agent, "go", conversation_id="c")).wait()
+        await (await runtime.get(first.children[0].id)).pause()
+        run = await (await runtime.start(agent, "more", conversation_id="c", as_goal=True)).wait()
+    x.go.set()
+    assert (run.status, run.output) == ("done", "all")
+
+
+async def test_a_run_can_be_cancelled_just_as_its_driver_takes_it_up(model):
+    agent = agent_for(model(then="ok"))
+    async with Runtime() as runtime:
+        for attempt in range(60):
+            run = await runtime.start(agent, "go")
+            waiting = asyncio.create_task(run.wait())
+            for _ in range(attempt):
+                await asyncio.sleep(0)
+            with suppress(RefusedError):
+                await run.cancel()
+            assert (await waiting).status in ("cancelled", "done")

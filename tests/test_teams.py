@@ -25,7 +25,7 @@ from support import (
 )
 
 from longrein import ConfigError, Context, Limits, Rule, Runtime, Sandbox, tool
-from longrein.testing.provider import Reply, call
+from longrein.testing.provider import Raw, Reply, call
 
 
 def intents(*summaries):
@@ -206,3 +206,35 @@ def test_twenty_workers_never_pass_the_limit_and_the_last_round_runs_once(cli, m
     assert len(run["children"]) >= 20 and {child["status"] for child in run["children"]} == {"exhausted"}
     assert len(judgements) == 1 and "budget is spent" in judgements[0]
     assert sum(event["type"] == "last_round_began" for event in cli.json("events", "r")) == 1
+
+
+async def test_more_time_for_a_task_reaches_the_workers_at_work(model):
+    first = Held(call("wait", seconds=3))
+    provider = model(then=by_task(go=[intents("x"), "all"], x=[first, "X"]))
+    async with Runtime() as runtime:
+        run = await runtime.start(agent_for(provider, mode="team", tools=["wait"], limits=Limits(seconds=3)), "go")
+        await asyncio.to_thread(first.reached.wait, 10)
+        await run.pause()
+        first.go.set()
+        await (await run.wait()).resume(limits=Limits(seconds=600))
+        assert ((await run.wait()).error, [intent.status for intent in run.intents]) == (None, ["done"])
+
+
+async def test_the_limit_of_an_earlier_task_does_not_end_the_next(model):
+    old, new = Held(call("wait", seconds=0)), Held("Y")
+
+    def planner(request):
+        if "again" in text_of(request):
+            return "all" if "Added intent 1" in text_of(request).partition("again")[2] else intents("y")
+        return Raw(b'{"error": {"message": "no"}}', 400, {}) if turns_of(request) else intents("x")
+
+    provider = model(then=by_task(go=[planner], x=[old], y=[new]))
+    async with Runtime() as runtime:
+        agent = agent_for(provider, mode="team", tools=["wait"], limits=Limits(tool_calls=3))
+        failed = await (await runtime.start(agent, "go", conversation_id="c")).wait()
+        run = await runtime.start(agent, "again", conversation_id="c")
+        await asyncio.to_thread(new.reached.wait)
+        old.go.set()
+        await (await runtime.get(failed.children[0].id)).wait()
+        new.go.set()
+        assert ((await run.wait()).error, run.output) == (None, "all")

@@ -9,7 +9,7 @@ import termios
 
 import pyte
 import pytest
-from support import Held, eventually, results, said, sh, together, write
+from support import Held, by_task, eventually, results, said, sh, together, write
 
 from longrein.testing.provider import Reply, call
 
@@ -165,3 +165,16 @@ def test_what_was_typed_ahead_approves_and_applies_nothing(terminal, cli, model,
         assert not second.reached.is_set() or held is second
         screen.type(answer)
     assert screen.exit_code() == 0 and os.listdir(folder) == ["a.txt"]
+
+
+def test_a_background_childs_approval_is_asked_for_after_the_run_has_ended(terminal, cli, model, home):
+    (home / "longrein.toml").write_text('[[rules]]\ntool = "shell"\naction = "ask"\n')
+    late, spawn = Held(sh("true")), call("spawn", task="x", background=True)
+    provider = model(then=by_task(go=[spawn, "started", "followed up"], x=[late, "X"]))
+    screen = terminal("run", "go", *cli.flags(provider))
+    screen.see("Waiting for its children.")
+    late.go.set()
+    screen.see("Allow this?")
+    screen.type("y\n")
+    screen.see("followed up")
+    assert screen.exit_code() == 0

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from longrein import places
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
-from longrein.core.policy import DAY, Notify, Policy
+from longrein.core.policy import ALL_AGENTS, DAY, Notify, Policy, Role
 from longrein.core.rules import Rule
 from longrein.core.settings import Budget, Flag, Limits, PlanExec, Sandbox, Seconds, Setting
 from longrein.core.text import explain, suggest
@@ -37,7 +37,15 @@ class ReflexionTable(Setting):
     attempts: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
 
 
+class ServerTable(Setting):
+    origins: tuple[Annotated[str, Field(pattern=r"^https?://[^\s/]+$")], ...] = ()
+    """Where a browser reaches the server, if a proxy changes the Host header."""
+    session_hours: Annotated[Seconds, Field(gt=0, le=24 * 365)] = 24 * 7
+    drain_seconds: Seconds = 25
+
+
 class AgentTable(Setting):
+    enabled: Flag = True
     model: ModelName | None = None
     fallback: tuple[ModelName, ...] = ()
     instructions: str = ""
@@ -63,29 +71,47 @@ class File(AgentTable):
     notify: Notify = Field(default_factory=Notify)
     approval_seconds: Annotated[Seconds, Field(gt=0)] = DAY
     models: dict[ModelName, ModelSettings] = Field(default_factory=dict)
-    agents: dict[str, AgentTable] = Field(default_factory=dict)
+    agents: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")], AgentTable] = Field(default_factory=dict)
+    roles: dict[str, Role] = Field(default_factory=dict)
+    server: ServerTable = Field(default_factory=ServerTable)
+
+    def policy(self) -> Policy:
+        off = {
+            name: f"agents.{name}.enabled is false in the configuration."
+            for name, a in self.agents.items()
+            if not a.enabled
+        }
+        return Policy(
+            rules=self.rules,
+            budget=self.budget,
+            notify=self.notify,
+            approval_seconds=self.approval_seconds,
+            roles=self.roles,
+            agent_rules={name: table.rules for name, table in self.agents.items() if table.rules},
+            off=off if self.enabled else off | {ALL_AGENTS: "enabled is false in the configuration."},
+        )
 
 
 @dataclass
 class Config:
     path: Path
     file: File
-    _policies: dict[str, tuple[object, Policy]] = field(default_factory=dict)
+    _policy: tuple[object, Policy] | None = None
 
-    def policy(self, agent: str = "default") -> Policy:
-        """As the file stands now. An edit that breaks it raises ConfigError, so that no run goes on unguarded."""
+    def stamp(self) -> object:
+        """Differs once the file has been saved again. Missing or empty, it may be in the middle of being saved."""
         try:
             info = self.path.stat()
-            stamp = (info.st_ino, info.st_size, info.st_mtime_ns) if info.st_size else None
         except OSError:
-            stamp = None
-        known = self._policies.get(agent)
-        if known is None or (stamp and stamp != known[0]):  # missing or empty, it may be in the middle of being saved
-            file = load(self.path).file if stamp else self.file
-            rules = (*file.rules, *(file.agents[agent].rules if agent in file.agents else ()))
-            policy = Policy(rules=rules, budget=file.budget, notify=file.notify, approval_seconds=file.approval_seconds)
-            known = self._policies[agent] = stamp, policy
-        return known[1]
+            return None
+        return (info.st_ino, info.st_size, info.st_mtime_ns) if info.st_size else None
+
+    def policy(self) -> Policy:
+        """As the file stands now. An edit that breaks it raises ConfigError, so that no run goes on unguarded."""
+        stamp = self.stamp()
+        if self._policy is None or (stamp and stamp != self._policy[0]):
+            self._policy = stamp, (load(self.path).file if stamp else self.file).policy()
+        return self._policy[1]
 
     @property
     def database(self) -> str:
@@ -94,14 +120,14 @@ class Config:
             configured = str(self.path.parent / os.path.expanduser(configured))
         return places.database(configured)
 
-    def agent(self, name: str = "default", model: str | None = None) -> dict[str, Any]:
+    def agent(self, name: str = "default", model: str | None = None, folder: str | None = ".") -> dict[str, Any]:
         """The arguments for an Agent. A named one has the top-level settings, apart from those that its table sets."""
         table = self._table(name)
         model = model or os.environ.get("LONGREIN_MODEL") or table.model
         if not model:
             raise ConfigError(_no_model(self.path), code="no_model")
         others = [other for other in self.file.agents if other != name] if table.subagents is None else table.subagents
-        return self._settings(name, model) | {"subagents": [self._subagent(other, model) for other in others]}
+        return self._settings(name, model, folder) | {"subagents": [self._subagent(other, model) for other in others]}
 
     def _table(self, name: str) -> AgentTable:
         if name != "default" and name not in self.file.agents:
@@ -110,8 +136,9 @@ class Config:
         table: AgentTable = _layered(self.file, self.file.agents.get(name, AgentTable()))
         return table
 
-    def _settings(self, name: str, model: str) -> dict[str, Any]:
+    def _settings(self, name: str, model: str, folder: str | None) -> dict[str, Any]:
         table = self._table(name)
+        workspace = str(self.path.parent / os.path.expanduser(table.workspace)) if table.workspace else folder
         plain = (
             "instructions",
             "description",
@@ -127,7 +154,8 @@ class Config:
             "model": self.model(model),
             "fallback": tuple(map(self.model, table.fallback)),
             "name": name,
-            "workspace": table.workspace or ".",
+            "workspace": workspace,
+            "verify": table.verify if workspace else None,
             "workers": table.team.workers,
             "attempts": table.reflexion.attempts,
             "tools": ["set_goal", "close_goal"] * table.goals,
@@ -135,8 +163,8 @@ class Config:
 
     def _subagent(self, name: str, parents_model: str) -> Definition:
         own = self.file.agents.get(name, AgentTable())
-        settings = self._settings(name, own.model or parents_model)
-        settings.update(rules=own.rules, limits=own.limits)
+        settings = self._settings(name, own.model or parents_model, None)
+        settings.update(limits=own.limits)
         return Definition(**settings)
 
     def model(self, name: str) -> Model:

@@ -8,6 +8,7 @@ from functools import partial
 from secrets import token_hex
 from typing import Any, Self
 
+from longrein.admission import check_switches
 from longrein.changeset import ChangeSet
 from longrein.core import approvals, children, commands, family, views
 from longrein.core import events as ev
@@ -88,6 +89,7 @@ class Run(RunSnapshot[Output]):
         text = self._text(message)
         async with self._engine as engine:
             await self.refresh()
+            check_switches(engine, self.setup.agent)
             new = task_chat(self.conversation_id, self._seen.state, self._seen.run, text, f"run_{token_hex(8)}", by)
             conversation, decide = (
                 children.derived_id("conv", self.id, "chat"),
@@ -182,8 +184,9 @@ class Run(RunSnapshot[Output]):
                     )
                     (await self.refresh())._wake()
                     return self
-        users = self._engine.policy().users
-        role = role if users is None else users.get(by or "")
+        async with self._engine as engine:
+            await engine.services.journal.read_directory()
+            role = policy.role_name(by) if (policy := engine.policy()).knows(by) else role
         event = ev.ApprovalDecided(run=self.id, approval=clean(id), approved=approved, by=by, role=role, reason=reason)
         return await self._command(lambda state, run, held, now: approvals.decide(state, event), drives=True)
 
@@ -255,7 +258,7 @@ class Run(RunSnapshot[Output]):
     def _wake(self) -> None:
         run, engine = self._seen.run, self._engine
         if engine.is_open and run.status in ACTIVE and not run.request.client_driven and engine.find_agent(run):
-            engine.wake(self.conversation_id, self.id, self._seen.state)
+            engine.nudge(self.conversation_id, self.id, self._seen.state)
 
     async def _look_around(self, *, holder: bool = True) -> None:
         """What the conversation's own events do not show: its holder, its relatives, and its scope's grants."""

@@ -2,11 +2,9 @@
 
 import asyncio
 import json
-import logging
 import os
 import re
 import secrets
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -15,17 +13,17 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from longrein import config
+from longrein.admission import admit, rate_check
 from longrein.core import commands, views
 from longrein.core import events as ev
 from longrein.core.errors import ConfigError, NotFoundError, RefusedError
 from longrein.core.policy import Policy
+from longrein.core.settings import Limits
 from longrein.core.state import State
 from longrein.core.text import parse_json, shorten
 from longrein.core.values import Setup
 from longrein.engine.definition import Definition, Output
 from longrein.engine.engine import Engine
-from longrein.engine.kit import Kit, check_can_go_on
-from longrein.engine.spawning import team_reserve
 from longrein.journal.ledger import Grouping, Spending
 from longrein.messages import Attachments, incoming
 from longrein.run import Run
@@ -62,7 +60,7 @@ class Runtime:
     @property
     def policy(self) -> Policy:
         """Assign another, and it binds the next call of every run."""
-        return self._engine.policy()
+        return self._engine.own_policy()
 
     @policy.setter
     def policy(self, policy: Policy) -> None:
@@ -94,12 +92,15 @@ class Runtime:
         context: Any = None,
         drive: Literal["server", "client"] = "server",
         as_goal: bool = False,
+        mode: str | None = None,
+        limits: Limits | None = None,
+        by: str | None = None,
     ) -> Run[Output]:
         """Store a message and return its run at once. With `drive="client"` it moves only in `step()` or `wait()`.
 
         A message to a conversation queues behind a live run, answers one that waits for an answer
         or a review, and interrupts one that has crashed or is paused. With `as_goal`, only `finish`
-        or a limit ends the run.
+        or a limit ends the run. `mode` and `limits` go over the agent's. `by` is who sent it, if not the owner.
         """
         if not isinstance(agent, Definition):
             raise ConfigError(f"start takes an Agent and then a goal, not {agent!r}.")
@@ -112,9 +113,6 @@ class Runtime:
                 )
         if owner is not None and not (isinstance(owner, str) and owner.isprintable()):
             raise ConfigError(f"The owner {owner!r} must be a name, as a string.")
-        users = self.policy.users
-        if owner is not None and users is not None and owner not in users:
-            raise RefusedError(f'The owner "{owner}" is not among the policy\'s users. Add them.', code="forbidden")
         read = partial(incoming, goal, attachments, agent.redactor)
         said = await asyncio.to_thread(read) if attachments else read()
         try:
@@ -125,6 +123,8 @@ class Runtime:
             ) from None
         async with self._engine as engine:
             journal = engine.services.journal
+            await journal.read_directory()
+            shaped = replace(agent, mode=mode) if mode not in (None, agent.mode) else agent
             for last_try in False, True:
                 known = await journal.runs(1, id=run_id) if run_id else []
                 conversation = conversation_id or (known[0][1] if known else f"conv_{secrets.token_hex(8)}")
@@ -134,27 +134,21 @@ class Runtime:
                     run=run_id or f"run_{secrets.token_hex(8)}",
                     goal=said.text,
                     files=said.files,
-                    setup=same.request.setup if same else self._setup(agent),
-                    limits=agent.limits,
+                    setup=same.request.setup if same else self._setup(shaped),
+                    limits=limits.over(agent.limits) if limits else agent.limits,
                     owner=owner,
-                    by=owner,
+                    by=by or owner,
                     context=context,
                     client_driven=drive == "client",
-                    is_goal=as_goal or agent.mode == "team",
+                    is_goal=as_goal or shaped.mode == "team",
                 )
                 if not same:
-                    said.check_for(
-                        check_can_go_on(agent, new.setup, new.limits, self.policy.caps(owner, time.time()))[0]
-                    )
-                if new.setup.sandbox and new.setup.sandbox.mode in ("overlay", "landlock") and not same:
-                    await engine.services.workspace(conversation, new.setup.workspace or "", new.setup.sandbox)
-                if new.setup.mode == "team" and not same:
-                    new = await self._as_task(agent, conversation, new)
-                if new.setup.notice and not same:
-                    logging.getLogger("longrein").warning(new.setup.notice)
+                    new = await admit(engine, shaped, conversation, new, said)
                 decide = partial(commands.message, new=new, named=run_id is not None)
                 try:
-                    state = await journal.command(conversation, seen, decide, owner, said.blobs)
+                    state = await journal.command(
+                        conversation, seen, decide, owner, said.blobs, rate_check(engine, new)
+                    )
                     break
                 except RefusedError as error:  # two callers chose the same id at the same moment
                     if error.code != "run_exists" or last_try:
@@ -165,12 +159,6 @@ class Runtime:
             await run._look_around()
         run._wake()
         return run
-
-    async def _as_task(self, agent: Definition, conversation: str, request: ev.RunQueued) -> ev.RunQueued:
-        setup, services = request.setup, self._engine.services
-        workspace = await services.workspace(conversation, setup.workspace, setup.sandbox) if setup.workspace else None
-        reserve = team_reserve(Kit(request.run, agent, setup, workspace), self.policy, request)
-        return request.model_copy(update={"reserve": reserve, "scope": request.run})
 
     async def get(self, run_id: str, *, owner: str | None = None) -> Run[Any]:
         """The run with this id. With `owner`, another's run is not found."""
@@ -186,11 +174,15 @@ class Runtime:
         owner: str | None = None,
         conversation_id: str | None = None,
         workspace: str | os.PathLike[str] | None = None,
+        status: str | None = None,
+        before: str | None = None,
         limit: int = 50,
     ) -> list[Run[Any]]:
-        """The latest runs, newest first."""
+        """The latest runs, newest first, without children. `before` is the last id of the page before."""
         folder = None if workspace is None else os.path.realpath(workspace)
-        return await self._list(limit, owner=owner, conversation=conversation_id, workspace=folder)
+        return await self._list(
+            limit, before, status=status, owner=owner, conversation=conversation_id, workspace=folder
+        )
 
     async def approvals(self, *, owner: str | None = None) -> list[Approval]:
         """The open approvals of all runs, oldest first."""
@@ -216,13 +208,13 @@ class Runtime:
             return await engine.services.journal.spending(by, start, owner)
 
     async def audit(
-        self, *, run_id: str | None = None, after: int | None = None, limit: int = 200
+        self, *, run_id: str | None = None, owner: str | None = None, after: int | None = None, limit: int = 200
     ) -> list[views.Event]:
         """What was called and decided, and by whom, without content: the latest, or those after a `seq`."""
         async with self._engine as engine:
-            records = await engine.services.journal.audit(run_id, after, limit)
+            records = await engine.services.journal.audit(run_id, owner, after, limit)
         events = ((record.run, views.timeline_event(record)) for record in records)
-        return [replace(event, data={"run": run, **event.data}) for run, event in events]
+        return [replace(event, data={"run": run, **event.data} if run else event.data) for run, event in events]
 
     async def _approvals(self, id: str | None, owner: str | None) -> list[Approval]:
         async with self._engine as engine:
@@ -232,10 +224,10 @@ class Runtime:
         stored = (states[conversation].approvals[id] for id, conversation in found)
         return [Approval.of(approval.request, approval.run) for approval in stored]
 
-    async def _list(self, limit: int, **equal: str | None) -> list[Run[Any]]:
+    async def _list(self, limit: int, before: str | None = None, **equal: str | None) -> list[Run[Any]]:
         async with self._engine as engine:
             journal = engine.services.journal
-            found = await journal.runs(limit, **equal)
+            found = await journal.runs(limit, before, **equal)
             states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
             runs: list[Run[Any]] = [Run(engine, conversation, id, states[conversation]) for id, conversation in found]
             for run in runs:

@@ -189,6 +189,10 @@ class RunSnapshot(Generic[Output]):
         return self._seen.run.request.goal
 
     @property
+    def owner(self) -> str | None:
+        return self._seen.run.request.owner
+
+    @property
     def setup(self) -> Setup:
         """The agent's name, the model, the workspace and the rest of what the run began with."""
         return self._seen.run.request.setup
@@ -334,6 +338,7 @@ class RunSnapshot(Generic[Output]):
             "intents": [intent._asdict() for intent in self.intents],
             "workspace": self.setup.workspace,
             "created": timestamp(run.created),
+            "drive": "client" if run.request.client_driven else "server",
             "crashed": self.crashed,
             "sandbox": run.sandbox and run.sandbox.kind,
             "waiting_until": timestamp(run.timer.until) if run.timer and self.status == "waiting" else None,

@@ -4,7 +4,6 @@ import importlib
 import os
 import sys
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from longrein import config
@@ -59,7 +58,7 @@ def _allowed(path: str, workspace: str | os.PathLike[str]) -> str:
 
 
 def runtime_for(settings: config.Config, database: str, agent: Agent) -> Runtime:
-    return Runtime(database, agents=[agent], policy=partial(settings.policy, agent.name))
+    return Runtime(database, agents=[agent], policy=settings.policy)
 
 
 def config_of(cli: Cli, setup: Setup) -> config.Config:
@@ -94,6 +93,11 @@ def for_stored_run(settings: config.Config, setup: Setup, reference: str | None,
     return replace(
         agent, fallback=(*agent.models[1:], *dropped), name=setup.agent, origin=origin, base_url=base_url or kept
     )
+
+
+def importable(settings: config.Config, reference: str, folder: str) -> Agent:
+    """With where it came from, so that another process can carry its runs on."""
+    return replace(_imported(settings, reference, folder, None), origin={"import": reference, "from": folder})
 
 
 def _imported(settings: config.Config, reference: str, folder: str, model: str | None) -> Agent:

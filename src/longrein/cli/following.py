@@ -49,7 +49,7 @@ def attend(
         closing = report.summary(run).append(f" · {duration(time.monotonic() - began)}", "dim")
         out.note("", closing)
         try:
-            if later := _outlast(cli, run):
+            if later := _outlast(cli, runtime, run):
                 run = later
                 continue
         except KeyboardInterrupt:
@@ -71,13 +71,23 @@ def attend(
         block(run.reply(answer, by=cli.user))
 
 
-def _outlast(cli: Cli, run: Run[Any]) -> Run[Any] | None:
+def _outlast(cli: Cli, runtime: Runtime, run: Run[Any]) -> Run[Any] | None:
     """Children that work in the background need this process. The run that their results start, if any."""
     if run.status not in ENDED or not (run.children or run.parent_id):
         return None
     if working := [child for child in run.children if child.status in ACTIVE]:
         cli.out.note(styled(("Waiting for its children.", "dim")), *child_lines([child.to_dict() for child in working]))
-    return block(run.follow_up())
+    while not (later := block(run.follow_up())):
+        line = block(runtime.runs(conversation_id=run.conversation_id))  # a follow-up's elders have children too
+        asking = [(one, one.approvals) for one in line if one.status in ENDED and one.approvals]
+        for one, asked in asking:
+            if cli.out.interactive:
+                _ask_approvals(cli, one)
+            elif one.id != run.id:
+                cli.out.note(*(text for approval in asked for text in report.approval_lines(approval)))
+        if all(one.approvals == asked for one, asked in asking):
+            break
+    return later
 
 
 def _ask_approvals(cli: Cli, run: Run[Any]) -> bool:

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from longrein import __version__
-from longrein.cli import accounting, chat, deciding, demo, looking, reviewing, running, setting_up
+from longrein.cli import accounting, chat, deciding, demo, looking, reviewing, running, serving, setting_up, users
 from longrein.cli.context import Cli
 from longrein.cli.options import ConfigFile
 from longrein.cli.output import Output
@@ -34,7 +34,11 @@ COMMANDS: dict[str, list[Callable[..., int | None]]] = {
     "Decide": [deciding.approvals, deciding.approve, deciding.deny],
     "Review": [reviewing.diff, reviewing.apply, reviewing.undo, reviewing.discard],
     "Look": [looking.runs, looking.show, looking.events, looking.transcript, accounting.usage, accounting.audit],
+    "Serve": [serving.serve],
     "Set up": [setting_up.init, setting_up.doctor],
+}
+GROUPS: dict[str, tuple[str, list[Callable[..., int | None]]]] = {
+    "users": ("Manage the server's users.", [users.add, users.list_, users.disable, users.enable, users.rotate]),
 }
 _started: list[object] = []
 
@@ -104,6 +108,11 @@ def main() -> None:
     for panel, functions in COMMANDS.items():
         for function in functions:
             app.command(function.__name__, rich_help_panel=panel)(_as_command(function))
+    for name, (help, functions) in GROUPS.items():
+        group = typer.Typer(help=help, no_args_is_help=True)
+        for function in functions:
+            group.command(function.__name__.removesuffix("_"))(_as_command(function))
+        app.add_typer(group, name=name, rich_help_panel="Serve")
     try:
         app(prog_name="longrein")
     except SystemExit as ended:

@@ -93,7 +93,7 @@ def child_lines(children: Sequence[Mapping[str, Any]], most: int = 200) -> list[
             last, status = child is level[-1], child["status"]
             cost = f" · {money.shown(Decimal(child['cost']))}" if child["cost"] else ""
             style = _CHILD_ENDS.get(status, "yellow" if status in ("needs_approval", "paused") else "cyan")
-            title = f" {shorten(child['title'], 48)}"
+            title = f" {shorten(child['title'], 32)}"
             facts = f"  {count(child['turns'], 'turn')}{cost} · {child['id']}"
             lines.append(styled((indent + ("└ " if last else "├ "), "dim"), (status, style), title, (facts, "dim")))
             add([one for one in shown if one["parent_id"] == child["id"]], indent + ("  " if last else "│ "))

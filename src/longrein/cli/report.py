@@ -49,6 +49,8 @@ def approval_lines(approval: Approval) -> list[Text]:
 def exit_code(run: Run[Any]) -> int:
     if run.status == "failed":
         return 4 if run.error and run.error.code in LIMIT_CODES else 1
+    if run.status == "done" and any(child.status == "needs_approval" for child in run.children):
+        return 3
     return {"done": 0, "awaiting_review": 0, "cancelled": 1}.get(run.status, 3)
 
 

@@ -46,7 +46,7 @@ def derived_id(prefix: str, *parts: object) -> str:
     return f"{prefix}_{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}"
 
 
-def kin_of(conversation: str, run: RunState, role: str, agent: str | None = None, *, timed: bool = False) -> Kin:
+def kin_of(conversation: str, run: RunState, role: str, agent: str | None = None, **more: object) -> Kin:
     own = run.request.kin
     return Kin.model_validate({
         "role": role,
@@ -55,7 +55,7 @@ def kin_of(conversation: str, run: RunState, role: str, agent: str | None = None
         "root": own.root if own else run.id,
         "depth": (own.depth if own else 0) + (role != "follow_up"),
         "agents": (*(own.agents if own else (run.request.setup.agent,)), *filter(None, [agent])),
-        "timed": timed,
+        **more,
     })  # fmt: skip
 
 
@@ -85,11 +85,19 @@ def request(conversation: str, state: State, action: Spawn, setup: Setup, own: L
         limits=bounds,
         owner=run.request.owner,
         context=run.request.context,
-        kin=kin_of(conversation, run, "child", action.agent, timed=timed),
+        kin=kin_of(conversation, run, "child", action.agent, timed=timed, own_seconds=given.seconds),
         scope=run.request.scope or conversation,
         snapshot=tuple(state.entries.values()),
         briefing=action.briefing,
     )
+
+
+def time_for(child: Child, parent: RunState, own: float | None) -> float:
+    """The child's limit of seconds, once its parent's has changed. Zero is none."""
+    if (end := limits.deadline(parent)) is None:
+        return own or 0
+    left = max(round(end - parent.clock + parent.spend.seconds - child.began, 3), 0.001)
+    return min(left, own or left)
 
 
 def follow_up(conversation: str, parent: RunState, child: str) -> ev.RunQueued:
@@ -103,12 +111,6 @@ def follow_up(conversation: str, parent: RunState, child: str) -> ev.RunQueued:
     }
     blank = {"goal": "", "files": (), "by": None, "is_goal": False, "client_driven": False, "briefing": None}
     return parent.request.model_copy(update=own | blank)
-
-
-def woken(run: RunState) -> RunState:
-    if not run.asleep:
-        return run
-    return (run.moved("queued") if run.status == "needs_approval" else run)._replace(asleep=False)
 
 
 def _requested(state: State, event: ev.ChildRequested, time: float) -> State:
@@ -130,12 +132,12 @@ def _spawned(state: State, event: ev.ChildSpawned, time: float) -> State:
 
 def _changed(state: State, event: ev.ChildChanged, time: float) -> State:
     child = state.children[event.child]._replace(change=event)
-    return state._replace(run=woken(state.current), children={**state.children, event.child: child})
+    return state._replace(run=state.current.woken(), children={**state.children, event.child: child})
 
 
 def _ended(state: State, event: ev.ChildEnded, time: float) -> State:
     others = dict(state.children)
-    child, run = others.pop(event.child)._replace(result=event, ended=time), woken(state.current)
+    child, run = others.pop(event.child)._replace(result=event, ended=time), state.current.woken()
     if run.id == child.parent and run.status not in ENDED:  # while it waits, the child's working time is its own
         counted = time - run.clock if run.status == "running" else 0
         seconds = max(run.spend.seconds, child.began + event.seconds - counted)

@@ -13,7 +13,7 @@ from longrein.core import events as ev
 from longrein.core.actions import Action, CallModel, CallTool, Compact, Consult, Rest, Sleep, failure, result, write
 from longrein.core.finishing import conclude
 from longrein.core.modes import mode_of
-from longrein.core.state import ENDED, State
+from longrein.core.state import ENDED, RunState, State
 
 LONGEST_SLEEP = 10.0
 MOST_POOR_REPLIES = 3
@@ -46,6 +46,26 @@ def next_action(state: State, now: float) -> Action:
     if isinstance(action, CallModel | Consult) and (retry := _retry(state, now)):
         return retry
     return _before_turn(state, now) or action if isinstance(action, CallModel) else action
+
+
+def due(state: State, now: float) -> float | None:
+    """When the conversation needs a driver, if it will without a command or a client's step."""
+    run = next_up(state)
+    if run and run.request.client_driven and not is_tidying(state):
+        return None
+    if run and run.status == "running":
+        return now
+    action = next_action(state, now)
+    return action.until if isinstance(action, Rest) else now
+
+
+def next_up(state: State) -> RunState | None:
+    return state.run if state.run and state.run.status not in ENDED else next(iter(state.queue), None)
+
+
+def is_tidying(state: State) -> bool:
+    """Closing what was cut off needs no agent, so any driver does it."""
+    return state.run is not None and bool(recovery.loose_ends(state.run))
 
 
 def start_next(state: State) -> list[ev.Event]:

@@ -39,7 +39,7 @@ def _close(state: State, now: float, in_time: bool) -> Action | None:
         return write(result(call, "skipped", limits.AT_LIMIT))
     if run.answer:
         return write(ev.AnswerWithdrawn())
-    live = [child for child in state.live_children if child.parent == run.id]
+    live = state.own_children
     return children.unheard(state, now) or (children.wait_for(live, now) if live else None)
 
 

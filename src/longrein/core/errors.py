@@ -30,6 +30,14 @@ class RefusedError(LongreinError):
     code = "refused"
 
 
+class TooManyError(RefusedError):
+    code = "rate_limited"
+
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class StorageError(LongreinError):
     """The journal or the folder cannot be read or written. What was acknowledged is still there."""
 

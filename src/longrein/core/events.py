@@ -461,6 +461,17 @@ class ChildHeard(Event):
     clashes: tuple[str, ...] = ()
 
 
+# The installation. These are audited, and belong to no run.
+
+
+class SettingChanged(Event):
+    public = ("what", "name", "change", "by")
+    what: Literal["user", "rule", "switch", "schedule", "trigger"]
+    name: str
+    change: str
+    by: Name = None
+
+
 # Staged changes
 
 

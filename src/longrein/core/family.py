@@ -87,8 +87,10 @@ def purses(members: Sequence[Member], own: Member, units: Sequence[str]) -> Iter
         shared = [above, *below(everyone, above.run)]
         for unit in units:
             if limit := getattr(above.limit, unit):
-                held = sum(getattr(one.held, unit) for one in shared)
-                used = sum(getattr(one.used, unit) for one in shared) + keeping * getattr(above.keeps, unit)
+                held = sum(getattr(one.held, unit) for one in shared if one.status in ACTIVE)
+                # A stopped run's call is booked at its worst case, but only if a driver ever comes to close it.
+                lost = sum(getattr(one.held, unit) for one in shared if one.status not in ACTIVE)
+                used = sum(getattr(one.used, unit) for one in shared) + lost + keeping * getattr(above.keeps, unit)
                 yield Purse(
                     limit,
                     limit - used - held,

@@ -93,6 +93,8 @@ def _queued(state: State, event: ev.RunQueued, time: float) -> State:
     run = RunState(
         event.run, event, event.limits, time, time, keeps=event.reserve.last_round if event.reserve else None
     )
+    if event.is_follow_up and event.kin and (parent := state.find(event.kin.run)):
+        run = run._replace(round_began=parent.round_began - parent.turns)  # or a chain of them might never end
     if event.is_goal:
         run = run._replace(goals=(Goal(id=1, text=event.goal),))
     return state._replace(queue=(*state.queue, run))
@@ -127,7 +129,7 @@ def _steered(state: State, event: ev.RunSteered, time: float) -> State:
         if run.id != event.run:
             return run
         timer = run.timer.model_copy(update={"until": time}) if run.timer and run.timer.call else run.timer
-        return children.woken(run)._replace(steers=(*run.steers, event.text), timer=timer)
+        return run.woken()._replace(steers=(*run.steers, event.text), timer=timer)
 
     return state._replace(run=state.run and steered(state.run), queue=tuple(map(steered, state.queue)))
 

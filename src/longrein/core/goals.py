@@ -37,7 +37,7 @@ def _set(state: State, event: ev.GoalSet, time: float) -> State:
     run = state.current
     goal = Goal(id=len(run.goals) + 1, text=event.text)
     unasked = run.started is None or run.started.tool != "set_goal"
-    run = run._replace(goals=(*run.goals, goal), goals_untold=run.goals_untold or unasked, asleep=False)
+    run = run.woken()._replace(goals=(*run.goals, goal), goals_untold=run.goals_untold or unasked)
     return state._replace(run=run)
 
 
@@ -49,7 +49,7 @@ def _closed(state: State, event: ev.GoalClosed, time: float) -> State:
 
 def _round_ended(state: State, event: ev.RoundEnded, time: float) -> State:
     run = state.current
-    counted = bool(run.open_goals) and not state.live_children
+    counted = bool(run.open_goals) and not state.own_children
     return state._replace(
         run=run._replace(rounds=run.rounds + counted, round_began=run.turns, replies=(), reply_due=False)
     )

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-from longrein.core import children, commands
+from longrein.core import children, commands, family
 from longrein.core import events as ev
 from longrein.core.limits import LIMIT_CODES
-from longrein.core.state import ENDED, RunState, State
+from longrein.core.settings import Limits
+from longrein.core.state import ENDED, Child, RunState, State
 from longrein.core.text import middle_out
 from longrein.core.values import Entry
 
@@ -34,22 +35,40 @@ def _down(record: ev.Record, state: State) -> Iterator[Letter]:
     event = record.event
     if isinstance(event, ev.ChildSpawned) and (request := event.request):
         yield Letter(event.conversation, lambda state, held, now: [request], request.owner)
-    interrupted = isinstance(event, ev.RunEnded) and event.error and event.error.code == "interrupted"
-    if interrupted or isinstance(event, ev.RunCancelled | ev.RunPaused | ev.RunResumed):
-        for child in state.live_children:
-            if child.parent == record.run:
-                yield Letter(child.spawned.conversation, partial(_pass_on, event, child.spawned.child))
+    if not isinstance(event, ev.RunEnded | ev.RunCancelled | ev.RunPaused | ev.RunResumed):
+        return
+    run = state.find(record.run)
+    assert run
+    if isinstance(event, ev.RunEnded) and not (
+        event.error and (event.error.code == "interrupted" or run.request.delegated)
+    ):
+        return  # it may yet hear their results
+    for child in state.live_children:
+        parent = state.find(child.parent)
+        if parent and (parent is run or (run.request.is_follow_up and family.root_of(parent) == family.root_of(run))):
+            yield Letter(child.spawned.conversation, partial(_pass_on, event, child, parent))
 
 
-def _pass_on(event: ev.Event, run_id: str, state: State, held: bool, now: float) -> Sequence[ev.Event]:
-    run, by = state.find(run_id), getattr(event, "by", None)
+def _pass_on(
+    event: ev.Event, child: Child, parent: RunState, state: State, held: bool, now: float
+) -> Sequence[ev.Event]:
+    run, by = state.find(child.spawned.child), getattr(event, "by", None)
     if run is None or run.status in ENDED:
         return []
     if isinstance(event, ev.RunPaused):
         return commands.pause(state, run, event)
     if isinstance(event, ev.RunResumed):
-        return [ev.RunResumed(by=by)] if run.status == "paused" else []
-    return commands.cancel(state, held, now, run, ev.RunCancelled(run=run_id, by=by))
+        return _resumed(event, child, parent, run) if run is state.run else []
+    return commands.cancel(state, held, now, run, ev.RunCancelled(run=run.id, by=by))
+
+
+def _resumed(event: ev.RunResumed, child: Child, parent: RunState, run: RunState) -> Sequence[ev.Event]:
+    """Other limits reach a child through the ledger. Time does not, and nor does the news that it need not wind up."""
+    kin, paused = run.request.kin, run.status == "paused"
+    if kin and kin.timed and event.limits and event.limits.seconds is not None and (paused or not run.ending):
+        return [ev.RunResumed(by=event.by, limits=Limits(seconds=children.time_for(child, parent, kin.own_seconds)))]
+    afresh = Limits() if event.limits and run.ending and run.ending.inherited else None
+    return [ev.RunResumed(by=event.by, limits=afresh)] if paused else []
 
 
 def _up(was: RunState, run: RunState, state: State) -> Iterator[Letter]:

@@ -40,8 +40,12 @@ def is_bounded(run: RunState) -> bool:
 
 def round_end(run: RunState) -> int:
     """The turns after which the round is over; 0 if it never is."""
-    turns = ROUND_TURNS if run.limits.round_turns is None else run.limits.round_turns
-    return run.round_began + turns if turns and not is_bounded(run) else 0
+    turns = _round_turns(run)
+    return max(run.round_began + turns, 1) if turns and not is_bounded(run) else 0
+
+
+def _round_turns(run: RunState) -> int:
+    return ROUND_TURNS if run.limits.round_turns is None else run.limits.round_turns
 
 
 def turn_limit(run: RunState) -> int:
@@ -66,7 +70,7 @@ def at_any_time(state: State, now: float) -> Action | None:
         return None
     if (end := deadline(run)) is not None and now >= end:
         message = f"The run reached its limit of {run.limits.seconds:g} seconds (limits.seconds)."
-        inherited = bool(run.request.kin and run.request.kin.timed)
+        inherited = bool((kin := run.request.kin) and kin.timed and run.limits.seconds != kin.own_seconds)
         message = "The time that its parent had left is up." if inherited else message
         return write(ev.LimitReached(error=Failure(code="timeout", message=message), inherited=inherited))
     cost, tokens = cost_limit(run), run.limits.tokens
@@ -82,6 +86,7 @@ def at_any_time(state: State, now: float) -> Action | None:
 def before_turn(run: RunState) -> Action | None:
     turns = turn_limit(run)
     if turns and run.turns + (turns >= 4 and run.turns > run.summary[0]) >= turns:
+        turns = turns if is_bounded(run) else _round_turns(run)
         return _reached("max_turns", f"The run reached its limit of {count(turns, 'turn')}.")
     if run.open_goals and 0 < round_end(run) <= run.turns:
         return goals.another_round(run)

@@ -189,6 +189,11 @@ class RunState(NamedTuple):
     def kind(self) -> RunKind:
         return self.request.setup.kind if self.last_round is None else "last_planner"
 
+    def woken(self) -> "RunState":
+        if not self.asleep:
+            return self
+        return (self.moved("queued") if self.status == "needs_approval" else self)._replace(asleep=False)
+
     def moved(self, status: Status) -> "RunState":
         if status != self.status and status not in MOVES[self.status]:
             raise AssertionError(f"run {self.id} cannot go from {self.status} to {status}")
@@ -288,6 +293,11 @@ class State(NamedTuple):
     @property
     def live_children(self) -> list[Child]:
         return [child for child in self.children.values() if child.result is None]
+
+    @property
+    def own_children(self) -> list[Child]:
+        """The live ones that the current run made. It waits for no others, since it cannot resume or approve them."""
+        return [child for child in self.live_children if child.parent == self.current.id]
 
     @property
     def runs(self) -> list[RunState]:

@@ -92,6 +92,11 @@ class Setup(Value):
         return self.routes[0].model
 
     @property
+    def served(self) -> bool:
+        """A server started the run."""
+        return self.origin.get("door") == "server"
+
+    @property
     def priced(self) -> bool:
         return any(route.priced for route in self.routes)
 
@@ -109,6 +114,8 @@ class Kin(Value):
     """The root's agent, and then each subagent on the way down."""
     timed: bool = False
     """Its limit of seconds is what its parent had left."""
+    own_seconds: float | None = None
+    """The limit that it would have had otherwise."""
 
 
 class Amount(Value):

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 
 from longrein.core import events as ev
 from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest
-from longrein.core.decide import next_action
+from longrein.core.decide import is_tidying, next_action, next_up
 from longrein.core.errors import LongreinError, RefusedError, StorageError
-from longrein.core.recovery import loose_ends
-from longrein.core.state import ACTIVE, ENDED, RunState, State
+from longrein.core.state import ACTIVE, State
 from longrein.engine import review
 from longrein.engine.loop import drive
 from longrein.engine.services import Services
@@ -21,6 +20,7 @@ RETRY_SECONDS = 0.25
 """How often a conversation that another process holds is looked at, in case that process has died."""
 ORPHAN_SECONDS = 5.0
 """How long a run whose agent we lack may go undriven before waiting for it is an error."""
+SHORT_PARK = 2.0
 LONGEST_TIMER = 60.0
 """Timers are set again after this, since the loop's clock stands still while a machine sleeps."""
 
@@ -48,18 +48,45 @@ class Dispatcher:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._lanes: dict[str, _Lane] = {}
+        self.swept = False
+        """A sweeper finds conversations when they are due, so one that is parked needs no lane."""
+        self.draining = False
+        self.faults: dict[str, tuple[float, str]] = {}
+        """By conversation, when and why it last could not be driven. Kept only for a sweeper."""
+
+    def __contains__(self, conversation: str) -> bool:
+        return conversation in self._lanes
 
     def wake(self, conversation: str, run_id: str, seen: State) -> asyncio.Future[State]:
         """Have the run driven, here or by whoever holds it. The future is done when the run is at rest."""
+        lane = self._lane(conversation, seen)
+        seq, future = lane.wanted.get(run_id) or (0, _future())
+        lane.wanted[run_id] = max(seq, seen.seq), future
+        self._kick(lane)
+        return future
+
+    def nudge(self, conversation: str, run_id: str, seen: State) -> None:
+        """The same, for a run that nobody waits for."""
+        lane = self._lane(conversation, seen)
+        lane.kept.add(run_id)
+        self._kick(lane)
+
+    def _lane(self, conversation: str, seen: State) -> _Lane:
         lane = self._lanes.get(conversation)
         if lane is None:
             lane = self._lanes[conversation] = _Lane(conversation, seen)
             watch = self._services.journal.watch(conversation, lambda: self._kick(lane), lambda: lane.state.seq)
             lane.watching.enter_context(watch)
-        seq, future = lane.wanted.get(run_id) or (0, _future())
-        lane.wanted[run_id] = max(seq, seen.seq), future
-        self._kick(lane)
-        return future
+            self.faults.pop(conversation, None)
+        elif seen.seq > lane.state.seq:
+            lane.state = seen
+        return lane
+
+    async def drain(self, seconds: float) -> None:
+        """Begin nothing more, and give what is in flight this long to end."""
+        self.draining = True
+        if tasks := [lane.task for lane in self._lanes.values() if lane.task]:
+            await asyncio.wait(tasks, timeout=seconds)
 
     async def step(self, conversation: str, run_id: str) -> State:
         """One model turn, or one turn's tool calls."""
@@ -75,7 +102,7 @@ class Dispatcher:
             if isinstance(action, CallModel | CallTool) and not done:
                 kinds.add(type(action))
             return not done and (
-                _is_tidying(state) or (_next_up(state) is run and not state.at_rest(run_id, time.time()))
+                is_tidying(state) or (next_up(state) is run and not state.at_rest(run_id, time.time()))
             )
 
         async with holding(self._services, conversation) as session:
@@ -115,7 +142,8 @@ class Dispatcher:
             log.warning("The conversation %s is no longer driven: %s", lane.conversation, error)
             self._fail(lane, error)
         else:
-            if not (lane.wanted or lane.kept):
+            parked = self.swept and (delay is None or delay > SHORT_PARK) and not lane.state.live_children
+            if not lane.wanted and (parked or not lane.kept):
                 self._end(lane)
             elif delay is not None:
                 lane.timer = asyncio.get_running_loop().call_later(min(delay, LONGEST_TIMER), self._kick, lane)
@@ -126,13 +154,16 @@ class Dispatcher:
         """A parent must not wait for ever for a child that cannot be driven."""
         self._services.live.fail(lane.conversation, error)
         self._end(lane, error)
-        if lane.parent:
+        if self.swept:
+            self.faults[lane.conversation] = time.monotonic(), str(error)
+        elif lane.parent:
             self._fail(lane.parent, error)
 
     async def _attempt(self, lane: _Lane) -> float | None:
         """Drive if there is work for us. Returns the seconds until the next attempt, if time alone calls for one."""
         services, began = self._services, time.monotonic()
-        lane.state = await services.journal.state(lane.conversation, lane.state)
+        read = await services.journal.state(lane.conversation, lane.state)
+        lane.state = max(read, lane.state, key=lambda known: known.seq)
         if self._has_work(lane):
             try:
                 async with holding(services, lane.conversation) as session:
@@ -149,7 +180,7 @@ class Dispatcher:
                     raise
                 return RETRY_SECONDS
         lane.locked_since = None
-        action, run = next_action(lane.state, time.time()), _next_up(lane.state)
+        action, run = next_action(lane.state, time.time()), next_up(lane.state)
         if isinstance(action, Rest):
             return None if action.until is None else action.until - time.time()
         if run and not run.request.client_driven and not await services.journal.is_held(lane.conversation):
@@ -169,9 +200,9 @@ class Dispatcher:
         return not isinstance(next_action(lane.state, time.time()), Rest) and self._wants(lane, lane.state)
 
     def _wants(self, lane: _Lane, state: State) -> bool:
-        if _is_tidying(state):
-            return True
-        run = _next_up(state)
+        if self.draining or is_tidying(state):
+            return not self.draining
+        run = next_up(state)
         ours, now = lane.kept.union(lane.wanted), time.time()
         if run is None or (
             all(state.at_rest(run_id, now) for run_id in ours) and not (ours and run.request.is_follow_up)
@@ -180,12 +211,12 @@ class Dispatcher:
         return (run.id in lane.wanted or not run.request.client_driven) and self._services.find_agent(run) is not None
 
     def _settle(self, lane: _Lane, state: State, *, driving: bool) -> None:
-        lane.state = state
+        lane.state = state = max(state, lane.state, key=lambda known: known.seq)
         for run_id, (seen, future) in list(lane.wanted.items()):
             if (
                 state.seq >= seen
                 and state.at_rest(run_id, time.time())
-                and not (driving and state.current.id == run_id)
+                and not (driving and state.run and state.run.id == run_id)
             ):
                 future.set_result(state)
                 del lane.wanted[run_id]
@@ -205,6 +236,8 @@ class Dispatcher:
         for child in state.live_children:
             spawned, parent = child.spawned, state.find(child.parent)
             paused = child.change is not None and child.change.status == "paused"
+            if self.swept and (child.waits_for_person(time.time()) or spawned.conversation in self.faults):
+                continue
             if spawned.conversation not in self._lanes and not paused and parent and self._services.find_agent(parent):
                 self.wake(spawned.conversation, spawned.child, State())
                 self._lanes[spawned.conversation].parent = lane
@@ -231,12 +264,3 @@ def _future() -> asyncio.Future[State]:
     future: asyncio.Future[State] = asyncio.get_running_loop().create_future()
     future.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody has to wait for a run
     return future
-
-
-def _next_up(state: State) -> RunState | None:
-    return state.run if state.run and state.run.status not in ENDED else next(iter(state.queue), None)
-
-
-def _is_tidying(state: State) -> bool:
-    """Closing what was cut off needs no agent, so any driver does it."""
-    return state.run is not None and bool(loose_ends(state.run))

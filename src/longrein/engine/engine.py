@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
 
 from longrein.core.errors import ConfigError, LongreinError
-from longrein.core.policy import Policy
+from longrein.core.policy import Directory, Policy
 from longrein.core.state import RunState, State
 from longrein.engine import review
 from longrein.engine.definition import Definition
@@ -16,6 +16,7 @@ from longrein.engine.dispatch import Dispatcher
 from longrein.engine.notifier import Notifier
 from longrein.engine.services import Services
 from longrein.engine.session import holding
+from longrein.engine.sweeper import sweep
 from longrein.journal.journal import Journal
 
 log = logging.getLogger("longrein")
@@ -36,7 +37,9 @@ class Engine:
     ) -> None:
         self.database, self._deps = database, deps
         self.policy_source = policy
-        self._last_policy = self.policy()
+        self._journal: Journal | None = None
+        self._joined: tuple[Policy, Directory, Policy] | None = None
+        self._last_policy = self.own_policy()
         self.agents: dict[str, Definition] = {}
         self.assigned: dict[str, Definition] = {}
         """By run, for runs that may go on and whose agent is not the one known by its name."""
@@ -54,6 +57,15 @@ class Engine:
         return self._users > 0
 
     def policy(self) -> Policy:
+        """The runtime's own, with the users, rules and switches that the journal holds."""
+        own = self.own_policy()
+        if self._journal is None or not (directory := self._journal.directory).revision:
+            return own
+        if not (self._joined and self._joined[0] is own and self._joined[1] is directory):
+            self._joined = own, directory, own.joined(directory)
+        return self._joined[2]
+
+    def own_policy(self) -> Policy:
         policy = self.policy_source() if callable(self.policy_source) else self.policy_source
         if not isinstance(policy, Policy):
             raise ConfigError(f"A runtime's policy must be a Policy, or a function that gives one, not {policy!r}.")
@@ -63,6 +75,15 @@ class Engine:
     def wake(self, conversation: str, run_id: str, seen: State) -> asyncio.Future[State]:
         self._notifier.wake()  # an earlier process may have left something undelivered
         return self.dispatcher.wake(conversation, run_id, seen)
+
+    def nudge(self, conversation: str, run_id: str, seen: State) -> None:
+        self._notifier.wake()
+        self.dispatcher.nudge(conversation, run_id, seen)
+
+    async def sweep(self) -> None:
+        """For as long as this is awaited, drive the runs that a server has started, whichever process that was."""
+        self._notifier.wake()
+        await sweep(self.services, self.dispatcher, lambda run: run.request.setup.served)
 
     def find_agent(self, run: RunState) -> Definition | None:
         kin = run.request.kin
@@ -98,7 +119,8 @@ class Engine:
     async def _open(self) -> None:
         async with AsyncExitStack() as stack:
             await self._stack.aclose()
-            self.services = Services(await asyncio.to_thread(Journal, self.database), self.find_agent, self.policy)
+            self._journal = await asyncio.to_thread(Journal, self.database)
+            self.services = Services(self._journal, self.find_agent, self.policy)
             stack.push_async_callback(self.services.close)
             self._notifier = Notifier(self.services.journal.outbox, lambda: self._last_policy.notify)
             stack.push_async_callback(self._notifier.close)

@@ -21,6 +21,10 @@ Stop = Sequence[ev.Event]
 STEERED = "This call was not run, because the user has just sent a message:\n{text}"
 RULED_OUT = "This call is denied by a rule. {message}"
 NO_WAY_ROUND = "Do not try to get the same effect another way; go on without it, or tell the user."
+NOT_SERVED = (
+    "This server cannot confine commands ({reasons}), so it runs none. Go on without them, and tell the user that "
+    'its operator can install bubblewrap, or set sandbox.mode = "none".'
+)
 UNCONFINED = "Commands cannot be confined on this machine ({reasons}). --sandbox none runs them without asking."
 
 
@@ -97,7 +101,13 @@ async def _hooks(passage: Passage) -> Stop | None:
 
 
 async def _rules(passage: Passage) -> Stop | None:
-    listed = (*passage.policy.rules, *passage.kit.agent.rules)
+    policy, request = passage.policy, passage.session.state.current.request
+    agents = request.kin.agents if request.kin else (request.setup.agent,)
+    listed = (
+        *policy.rules,
+        *(r for name in agents for r in policy.agent_rules.get(name, ())),
+        *passage.kit.agent.rules,
+    )
     covering = (
         rules.covering(listed, passage.call.name, passage.session.state.current.kind)
         if listed and not passage.exempt
@@ -130,6 +140,8 @@ async def _needs(passage: Passage) -> Stop | None:
     except (ToolError, TypeError) as error:
         return _denied(passage, "guard", str(error))
     if kit.workspace and kit.workspace.unconfined_unasked and tool.name == "shell":
+        if kit.setup.served:
+            return _denied(passage, "sandbox", NOT_SERVED.format(reasons=some(kit.workspace.passed_over)))
         needs.append(Need(UNCONFINED.format(reasons=some(kit.workspace.passed_over))))
     if kit.workspace and passage.names_a_secret():
         passage.opened = passage.key

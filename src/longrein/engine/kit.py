@@ -99,9 +99,7 @@ class Kit:
     def withheld(self, state: State, policy: Policy) -> tuple[str, ...]:
         """The tools for which the run's owner lacks the right."""
         role = policy.role_of(state.current.request.owner)
-        return (
-            tuple(n for n, tool in self.tools.items() if tool.right and tool.right not in role.rights) if role else ()
-        )
+        return tuple(n for n, tool in self.tools.items() if tool.right and not role.may(tool.right)) if role else ()
 
     def endpoint(self, state: State) -> providers.Endpoint:
         return self.endpoints[state.current.route]

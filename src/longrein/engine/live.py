@@ -18,7 +18,7 @@ MOST_BUFFERED = 4096
 
 @dataclass(eq=False)
 class _Watcher:
-    run: str
+    run: str | None
     buffered: deque[Event] = field(default_factory=lambda: deque(maxlen=MOST_BUFFERED))
     woken: asyncio.Event = field(default_factory=asyncio.Event)
     grown: bool = True
@@ -35,9 +35,10 @@ class Live:
 
     def publish(self, conversation: str, run: str, seq: int, type: str, data: dict[str, object]) -> None:
         for watcher in self._watchers.get(conversation, ()):
-            if watcher.run == run:
+            if watcher.run in (run, None):
                 safe = {key: clean(value) if isinstance(value, str) else value for key, value in data.items()}
-                watcher.buffered.append(Event(seq, type, timestamp(time.time()), safe))
+                named = safe if watcher.run else safe | {"run": run}
+                watcher.buffered.append(Event(seq, type, timestamp(time.time()), named))
                 watcher.woken.set()
 
     def fail(self, conversation: str | None, error: Exception) -> None:
@@ -48,9 +49,12 @@ class Live:
                 watcher.woken.set()
 
     async def follow(
-        self, journal: Journal, conversation: str, run: str, after: int
+        self, journal: Journal, conversation: str, run: str | None, after: int
     ) -> AsyncGenerator[ev.Record | Event]:
-        """The run's records after a cursor, and live events in their places, until the run is at rest."""
+        """The run's records after a cursor, and live events in their places, until the run is at rest.
+
+        Without a run, those of the whole conversation, for ever.
+        """
         watcher = _Watcher(run)
         self._watchers.setdefault(conversation, set()).add(watcher)
         try:
@@ -63,15 +67,15 @@ class Live:
                     watcher.woken.clear()
                     grown, watcher.grown = watcher.grown, False
                     records = await journal.records(conversation, cursor) if grown else []
-                    state = fold(state, (record for record in records if record.seq > state.seq))
+                    state = fold(state, (record for record in records if run and record.seq > state.seq))
                     for record in [*records, None]:
                         while watcher.buffered and watcher.buffered[0].seq <= cursor:
                             yield watcher.buffered.popleft()
                         if record:
                             cursor = record.seq
-                            if record.run == run and cursor > after:
+                            if run in (record.run, None) and cursor > after:
                                 yield record
-                    if state.at_rest(run, time.time()):
+                    if run and state.at_rest(run, time.time()):
                         return
                     await watcher.woken.wait()
         finally:

@@ -47,6 +47,7 @@ class Session:
         self._hold = hold
         self._pending: list[ev.Record] = []
         self._results = 0
+        self._revision = services.journal.directory.revision
         self._kit: Kit | None = None
         self._news = False
         self._woken: asyncio.Event = asyncio.Event()
@@ -79,6 +80,7 @@ class Session:
     def record(self, events: Sequence[ev.Event]) -> None:
         """Results: they are committed whatever came in meanwhile."""
         assert len(self._pending) == self._results
+        self._revision = self.services.journal.directory.revision
         self.intend(events)
         self._results = len(self._pending)
 
@@ -90,7 +92,7 @@ class Session:
 
     async def commit(self, *, release: bool = False) -> bool:
         """False if the intent was dropped."""
-        batch = Batch(self.committed, self._pending, self._results, self.state, self.blobs.new)
+        batch = Batch(self.committed, self._pending, self._results, self.state, self.blobs.new, self._revision)
         self._pending, self._results, self.blobs.new = [], 0, {}
         deadline = time.monotonic() + LOCKED_PATIENCE
         while True:
@@ -102,6 +104,7 @@ class Session:
                 if error.code != "locked" or time.monotonic() > deadline:
                     raise
         self.committed = self.state = appended.state
+        self._revision = self.services.journal.directory.revision
         self.room = self.room if appended.room is None else appended.room
         for record in appended.records:
             self.history.add(record.event)

@@ -65,6 +65,8 @@ async def _terms(session: Session, kit: Kit, policy: Policy, action: Spawn) -> t
     barred = (*parent.barred, *(name for name in kit.tools if name not in offered and name not in CONTROL))
     if action.agent is None:
         return children.as_child(parent, barred=barred), Limits()
+    if action.agent in policy.off:
+        raise ConfigError(f'The agent "{action.agent}" is switched off.')
     agent = kit.agent.subagent(action.agent)
     named = agent.setup()
     if await session.purses("cost") or limits.cost_limit(run):
@@ -77,7 +79,7 @@ async def _terms(session: Session, kit: Kit, policy: Policy, action: Spawn) -> t
 
 async def _unaffordable(session: Session, reserve: Reserve) -> ev.Event | None:
     """What workers hold for calls in flight is not counted, since most of it comes back."""
-    live, deferred = len(session.state.live_children), False
+    live, deferred = len(session.state.own_children), False
     for purse in await session.purses("cost", "tokens", "turns", "tool_calls"):
         stake, free = getattr(reserve.worker, purse.unit), purse.left + purse.held
         if free < stake:

@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,8 +15,9 @@ from longrein.core.budget import Purse
 from longrein.core.errors import RefusedError, StorageError
 from longrein.core.fold import extend, fold
 from longrein.core.letters import Decide, Letter
+from longrein.core.policy import Directory
 from longrein.core.state import State
-from longrein.journal import ledger, tables
+from longrein.journal import directory, ledger, tables
 from longrein.journal.appending import Appending
 from longrein.journal.outbox import Outbox
 from longrein.journal.presence import Presence
@@ -45,6 +46,8 @@ class Batch(NamedTuple):
     """So many of the records always commit. The rest are conditional."""
     after: State
     blobs: Mapping[str, bytes]
+    revision: int
+    """Of the directory under which the conditional records were decided."""
 
 
 class Appended(NamedTuple):
@@ -65,6 +68,8 @@ class Journal:
         self._db = Database(path)
         self._presence = Presence(self.state_folder / "holders")
         self._holds: dict[str, Hold] = {}
+        self.directory = self._db.read_blocking(lambda db: directory.load(db, Directory()))
+        self.read, self.write = self._db.read, self._db.write
         self._known: dict[int, State] = {}
         self.watch = Watch(self._db)
         self.outbox = Outbox(self._db)
@@ -73,6 +78,20 @@ class Journal:
         await self.watch.close()
         await asyncio.to_thread(self._db.close)
         self._presence.close()
+
+    async def read_directory(self) -> None:
+        found = await self._db.read(lambda db: directory.load(db, self.directory))
+        self.directory = max(self.directory, found, key=lambda known: known.revision)
+
+    async def due(self, now: float, wanted: Callable[[str], bool]) -> list[str]:
+        """The conversations that need a driver and have none."""
+
+        def work(db: sqlite3.Connection) -> list[str]:
+            rows = db.execute("SELECT id, holder FROM conversations WHERE due <= ? ORDER BY due", (now,)).fetchall()
+            alive = {holder for holder in {row[1] for row in rows} if holder and self._presence.is_alive(holder)}
+            return [id for id, holder in rows if holder not in alive or holder == self._presence.id]
+
+        return list(filter(wanted, await self._db.read(work)))
 
     async def records(self, conversation: str, after: int = 0) -> list[ev.Record]:
         return await self._db.read(lambda db: tables.records(db, conversation, after))
@@ -100,13 +119,19 @@ class Journal:
         decide: Decide,
         owner: str | None = None,
         blobs: Mapping[str, bytes] | None = None,
+        also: Callable[[sqlite3.Connection], object] | None = None,
     ) -> State:
-        """Append what `decide(state, held, now)` returns for the state at the moment of the commit."""
+        """Append what `decide(state, held, now)` returns for the state at the moment of the commit.
+
+        If that is anything, `also` runs in the same transaction, and may refuse it all.
+        """
 
         def work(db: sqlite3.Connection) -> Appending:
             appending = self._appending(db)
-            if appending.command(Letter(conversation, decide, owner), seen) and blobs:
-                db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
+            if appending.command(Letter(conversation, decide, owner), seen):
+                db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (blobs or {}).items())
+                if also:
+                    also(db)
             return appending
 
         appending = await self._db.write(work)
@@ -155,16 +180,23 @@ class Journal:
     async def progress(self, hold: Hold, batch: Batch, caps: ledger.Caps, *, release: bool = False) -> Appended:
         """Append results; and the conditional events and the release, unless something came in first.
 
-        That is a command, or another run's reservation which leaves no room for ours under `caps` or a shared limit.
+        That is a command, a change of the directory, or another run's reservation which leaves no room
+        for ours under `caps` or a shared limit.
         """
         conversation = hold.conversation
 
         def work(db: sqlite3.Connection) -> tuple[Appended, Appending]:
             head = _fenced(db, hold)
-            before, new, results, after, blobs = batch
+            before, new, results, after, blobs, _ = batch
             unseen = tables.records(db, conversation, before.seq) if head.seq != before.seq else []
             room = ledger.room(db, caps, new[results:])
-            if overtaken := bool(unseen) or (room is not None and room < 0) or not _fits(db, conversation, batch):
+            outdated = head.revision != batch.revision
+            if (
+                overtaken := outdated
+                or bool(unseen)
+                or (room is not None and room < 0)
+                or not _fits(db, conversation, batch)
+            ):
                 before = fold(before, unseen)
                 after, new = extend(before, [(record.time, record.event) for record in new[:results]])
             if blobs:
@@ -177,6 +209,8 @@ class Journal:
 
         appended, appending = await self._db.write(work)
         self._announce(appending)
+        if appended.overtaken:
+            await self.read_directory()
         if release and not appended.overtaken:
             hold.released = True
             self._forget(hold)
@@ -224,16 +258,23 @@ class Journal:
             raise damaged(self.path, f"the content {hash[:12]} is missing")
         return bytes(row[0])
 
-    async def runs(self, limit: int, **equal: str | None) -> list[tuple[str, str]]:
+    async def runs(self, limit: int, before: str | None = None, **equal: str | None) -> list[tuple[str, str]]:
         """Run and conversation ids, newest first, filtered by the columns that are given a value.
 
         Children are found only by their own or their conversation's id.
         """
         filters = {column: value for column, value in equal.items() if value is not None}
         own = [] if filters.keys() & {"id", "conversation"} else ["parent IS NULL"]
-        where = " AND ".join([*own, *(f"{column} = ?" for column in filters)])
+        older = ["key < (SELECT key FROM runs WHERE id = ?)"] if before else []
+        where = " AND ".join([*own, *(f"{column} = ?" for column in filters), *older])
         sql = f"SELECT id, conversation FROM runs WHERE {where} ORDER BY key DESC LIMIT ?"
-        return await self._db.read(lambda db: db.execute(sql, (*filters.values(), limit)).fetchall())
+        values = (*filters.values(), *filter(None, [before]), limit)
+        return await self._db.read(lambda db: db.execute(sql, values).fetchall())
+
+    async def conversation_of(self, changeset: str) -> str | None:
+        sql = "SELECT conversation FROM changesets WHERE id = ?"
+        row = await self._db.read(lambda db: db.execute(sql, (changeset,)).fetchone())
+        return row[0] if row else None
 
     async def purses(self, caps: ledger.Caps) -> list[Purse]:
         def is_live(db: sqlite3.Connection, conversation: str) -> bool:
@@ -254,8 +295,8 @@ class Journal:
     async def spending(self, by: ledger.Grouping | None, since: float, owner: str | None) -> list[ledger.Spending]:
         return await self._db.read(lambda db: ledger.spending(db, by, since, owner))
 
-    async def audit(self, run: str | None, after: int | None, limit: int) -> list[ev.Record]:
-        return await self._db.read(lambda db: tables.audited(db, run, after, limit))
+    async def audit(self, run: str | None, owner: str | None, after: int | None, limit: int) -> list[ev.Record]:
+        return await self._db.read(lambda db: tables.audited(db, run, owner, after, limit))
 
     async def approvals(self, id: str | None, owner: str | None) -> list[tuple[str, str]]:
         """Approval and conversation ids: of that one approval, or else of all that are open, oldest first."""

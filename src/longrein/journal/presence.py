@@ -30,6 +30,8 @@ class Presence:
         self._lock = lock
 
     def is_alive(self, holder: str) -> bool:
+        if holder == self.id:
+            return True
         path = self._folder / holder
         if not path.exists():
             return False

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from longrein.core import events as ev
 from longrein.core import family
+from longrein.core.decide import due
 from longrein.core.errors import RefusedError
 from longrein.core.state import State
+from longrein.core.text import shorten, some
 from longrein.core.views import AUDITED
 from longrein.journal import ledger
 
@@ -21,11 +23,14 @@ class Head(NamedTuple):
     holder: str | None
     epoch: int
     seq: int
+    revision: int
+    """Of the directory."""
 
 
 def head(db: sqlite3.Connection, conversation: str) -> Head | None:
     row = db.execute(
-        "SELECT key, owner, holder, epoch, coalesce((SELECT max(seq) FROM events WHERE conversation = key), 0) "
+        "SELECT key, owner, holder, epoch, coalesce((SELECT max(seq) FROM events WHERE conversation = key), 0), "
+        "(SELECT number FROM revision) "
         "FROM conversations WHERE id = ?",
         (conversation,),
     ).fetchone()
@@ -41,16 +46,19 @@ def records(db: sqlite3.Connection, conversation: str, after: int) -> list[ev.Re
     return _decoded(rows)
 
 
-def audited(db: sqlite3.Connection, run: str | None, after: int | None, limit: int) -> list[ev.Record]:
+def audited(
+    db: sqlite3.Connection, run: str | None, owner: str | None, after: int | None, limit: int
+) -> list[ev.Record]:
     """With each event's position in the whole journal as its `seq`. Without a cursor, the latest."""
     of_run = (
         "AND run = :run AND conversation = "
         "(SELECT c.key FROM runs r JOIN conversations c ON c.id = r.conversation WHERE r.id = :run)"
     )
+    of_owner = "AND conversation IN (SELECT key FROM conversations WHERE owner = :owner)" if owner else ""
     rows = db.execute(
         f"SELECT position, time, run, type, data FROM events WHERE position > :after AND type IN {AUDITED} "
-        f"{of_run if run else ''} ORDER BY position {'DESC' if after is None else 'ASC'} LIMIT :limit",
-        {"run": run, "after": after or 0, "limit": limit},
+        f"{of_run if run else ''} {of_owner} ORDER BY position {'DESC' if after is None else 'ASC'} LIMIT :limit",
+        {"run": run, "owner": owner, "after": after or 0, "limit": limit},
     ).fetchall()
     return _decoded(sorted(rows))
 
@@ -73,7 +81,7 @@ def insert(
     )
     for record in new:
         if isinstance(record.event, ev.RunQueued):
-            _add_run(db, conversation, record.event)
+            _add_run(db, conversation, record.event, record.time)
         elif isinstance(record.event, ev.ModelCalled | ev.ModelReplied | ev.ModelFailed):
             run = after.find(record.run)
             assert run
@@ -81,6 +89,11 @@ def insert(
         elif isinstance(record.event, _WRITES):
             writing = any(changes.writing for changes in after.changesets.values())
             db.execute("UPDATE conversations SET writing = ? WHERE key = ?", (writing, key))
+    if after.changesets is not before.changesets:
+        added = [(id, conversation) for id in after.changesets if id not in before.changesets]
+        db.executemany("INSERT INTO changesets (id, conversation) VALUES (?, ?)", added)
+    if new and not (_is_running(before) and _is_running(after)):
+        _summarise(db, key, after, new[-1].time)
     if after.approvals is not before.approvals:
         changed = ((id, a) for id, a in after.approvals.items() if a is not before.approvals.get(id))
         db.executemany(
@@ -99,6 +112,20 @@ def insert(
                 "ON CONFLICT (run) DO UPDATE SET member = excluded.member",
                 (run_id, root, member),
             )
+
+
+def _is_running(state: State) -> bool:
+    return state.run is not None and state.run.status == "running"
+
+
+def _summarise(db: sqlite3.Connection, key: int, state: State, now: float) -> None:
+    """When the conversation next needs a driver, and how it is listed. Only a person's own are."""
+    first = next(iter(state.past.values()), None) or state.run or state.queue[0]
+    title = shorten(" ".join(first.request.goal[:400].split()) or some(f.name for f in first.request.files), 80)
+    db.execute(
+        "UPDATE conversations SET due = ?, updated = ?, title = coalesce(title, ?) WHERE key = ?",
+        (due(state, now), None if first.request.delegated else now, title.replace("\0", ""), key),
+    )
 
 
 def members(db: sqlite3.Connection, root: str) -> list[family.Member]:
@@ -126,13 +153,13 @@ def grants(db: sqlite3.Connection, scope: str, status: str) -> list[Grant]:
     return [Grant(*row) for row in db.execute(sql, (scope, status)).fetchall()]
 
 
-def _add_run(db: sqlite3.Connection, conversation: str, event: ev.RunQueued) -> None:
+def _add_run(db: sqlite3.Connection, conversation: str, event: ev.RunQueued, time: float) -> None:
     parent = event.kin.run if event.kin and event.delegated else None
     try:
         db.execute(
-            "INSERT INTO runs (id, conversation, owner, agent, workspace, parent, status) "
-            "VALUES (?, ?, ?, ?, ?, ?, 'queued')",
-            (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace, parent),
+            "INSERT INTO runs (id, conversation, owner, agent, workspace, parent, created, status) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, 'queued')",
+            (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace, parent, time),
         )
     except sqlite3.IntegrityError:
         raise RefusedError(

@@ -88,6 +88,7 @@ class ModelSettings(Setting):
     temperature: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
     cache: Flag = True
     images: Flag | None = None
+    tools: Flag = True
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     body: Annotated[dict[str, JsonValue], AfterValidator(_body)] = Field(default_factory=dict)
     proxy: Annotated[str, AfterValidator(_proxy)] | None = Field(default=None, repr=False)

@@ -40,7 +40,7 @@ class Mode:
 
     def is_busy(self, state: State) -> bool:
         """Work is under way elsewhere that the run must see the end of."""
-        return state.current.request.delegated and bool(state.live_children)
+        return state.current.request.delegated and bool(state.own_children)
 
     def carry_on(self, run: RunState) -> Action | None:
         """What to do about a call that ran and is not yet answered."""
@@ -55,8 +55,8 @@ class Mode:
         run = state.current
         if run.reply_due:
             return CallModel()
-        if state.live_children and (self.is_busy(state) or run.open_goals):
-            return children.wait_for(state.live_children, now)
+        if state.own_children and (self.is_busy(state) or run.open_goals):
+            return children.wait_for(state.own_children, now)
         if not run.replies:  # what it waited for had nothing to tell
             return CallModel()
         if run.open_goals:

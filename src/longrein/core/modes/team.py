@@ -105,7 +105,7 @@ class Team(Mode):
                 return board._replace(intents=(*board.intents, *added))
             case ev.ChildSpawned(intent=int()):
                 return board.changed(event.intent, status="working", worker=event.child)._replace(worked=True)
-            case ev.ChildEnded():
+            case ev.ChildEnded() if event.run == run.id:
                 text = event.text or (event.error.message if event.error else "")
                 board = board.changed(event.child, status=event.status, result=text)
                 return board._replace(full=False, spent=event.error if event.inherited else board.spent)
@@ -140,10 +140,10 @@ class Team(Mode):
         return f'A planner cannot use the tool "{tool}". {advice}'
 
     def is_busy(self, state: State) -> bool:
-        return bool(state.live_children) or any(one.status == "open" for one in board_of(state.current).intents)
+        return bool(state.own_children) or any(one.status == "open" for one in board_of(state.current).intents)
 
     def next(self, state: State, now: float) -> Action:
-        run, board, live = state.current, board_of(state.current), state.live_children
+        run, board, live = state.current, board_of(state.current), state.own_children
         if board.spent:
             message = _as_own(board.spent, run)
             return write(ev.LimitReached(error=Failure(code=board.spent.code, message=message)))

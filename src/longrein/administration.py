@@ -1,0 +1,230 @@
+"""Users, sessions, stored rules and switches. Each change is audited, and binds every process at once."""
+
+import asyncio
+import hashlib
+import re
+import secrets
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Literal, TypeVar
+
+from longrein.core import events as ev
+from longrein.core.errors import ConfigError, NotFoundError, RefusedError
+from longrein.core.policy import Directory, Policy
+from longrein.core.rules import Rule
+from longrein.core.text import shorten, suggest
+from longrein.journal import directory
+from longrein.journal.directory import User as User
+from longrein.runtime import Runtime
+
+T = TypeVar("T")
+NAME = r"[\w@+-][\w.@+-]{0,63}"
+SHORTEST_PASSWORD, LONGEST_PASSWORD = 8, 1024
+MOST_RULES, MOST_SESSIONS = 1000, 20
+
+
+def _digest(secret: str) -> str:
+    """Tokens are random, so a fast hash is enough for them."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Administration:
+    def __init__(self, runtime: Runtime) -> None:
+        self._engine = runtime._engine
+        self._hashing = asyncio.Semaphore(2)  # each takes 64 MB
+
+    @property
+    def policy(self) -> Policy:
+        return self._engine.policy()
+
+    async def directory(self) -> Directory:
+        async with self._engine as engine:
+            await engine.services.journal.read_directory()
+            return engine.services.journal.directory
+
+    async def users(self) -> list[User]:
+        return await self._read(directory.users)
+
+    async def user(self, name: str) -> User | None:
+        """Unless disabled."""
+        return await self._one("name = ?", name) if re.fullmatch(NAME, name) else None
+
+    async def add_user(self, name: str, role: str, password: str | None = None, *, by: str | None) -> str:
+        """Gives the user's API token, which cannot be read again."""
+        if not re.fullmatch(NAME, name):
+            raise ConfigError(f"The name {shorten(repr(name), 70)} must be 1 to 64 letters, digits or any of . @ + - _")
+        self._check_role(role)
+        token, hashed = _token(), None if password is None else await self._hash(password)
+
+        def work(db: sqlite3.Connection) -> None:
+            if directory.users(db, "lower(name) = lower(?)", name):
+                raise RefusedError(
+                    f'The user "{name}" exists already. Rotate their token, or use another name.', code="exists"
+                )
+            sql = "INSERT INTO users (name, role, token, password, created) VALUES (?, ?, ?, ?, ?)"
+            db.execute(sql, (name, role, _digest(token), hashed, time.time()))
+
+        await self._change("user", name, f"added as {role}", by, work)
+        return token
+
+    async def change_user(
+        self,
+        name: str,
+        *,
+        role: str | None = None,
+        disabled: bool | None = None,
+        password: str | None = None,
+        rotate: bool = False,
+        by: str | None,
+    ) -> tuple[User, str | None]:
+        """Gives the user, and the new token if one was asked for. Unless only the role changes, their sessions end."""
+        token = _token() if rotate else None
+        if role is not None:
+            self._check_role(role)
+        given = {
+            "role": role,
+            "disabled": None if disabled is None else int(disabled),
+            "password": None if password is None else await self._hash(password),
+            "token": token and _digest(token),
+        }
+        values = {column: value for column, value in given.items() if value is not None}
+
+        def work(db: sqlite3.Connection) -> User:
+            if not (re.fullmatch(NAME, name) and directory.users(db, "name = ?", name)):
+                raise NotFoundError(f'There is no user "{shorten(name, 70)}". List the users to find the name.')
+            for column, value in values.items():
+                db.execute(f"UPDATE users SET {column} = ? WHERE name = ?", (value, name))
+            if values.keys() - {"role"}:
+                db.execute("DELETE FROM sessions WHERE name = ?", (name,))
+            return directory.users(db, "name = ?", name)[0]
+
+        words = {"role": f"made {role}", "disabled": "disabled" if disabled else "enabled"}
+        change = ", ".join(words.get(column, f"new {column}") for column in values) or "unchanged"
+        return await self._change("user", name, change, by, work), token
+
+    async def by_token(self, token: str) -> User | None:
+        return await self._one("token = ?", _digest(token))
+
+    async def by_session(self, token: str) -> User | None:
+        return await self._one(
+            "name IN (SELECT name FROM sessions WHERE token = ? AND expires > ?)", _digest(token), time.time()
+        )
+
+    async def sign_in(self, name: str, password: str, seconds: float) -> tuple[User, str] | None:
+        """The user and a new session's token. An API token serves as a password too."""
+        user = await self.user(name)
+        async with self._hashing:  # an unknown name takes as long as a known one
+            matches = await asyncio.to_thread(_verify, user.password if user else None, password)
+        if user is None or not (matches or await self.by_token(password) == user):
+            return None
+        token, now = secrets.token_urlsafe(32), time.time()
+
+        def work(db: sqlite3.Connection) -> None:
+            newest = "SELECT token FROM sessions WHERE name = ? AND expires > ? ORDER BY expires DESC LIMIT ?"
+            db.execute(
+                f"DELETE FROM sessions WHERE name = ? AND token NOT IN ({newest})", (name, name, now, MOST_SESSIONS)
+            )
+            db.execute("INSERT INTO sessions VALUES (?, ?, ?)", (_digest(token), name, now + seconds))
+
+        await self._write(work)
+        return user, token
+
+    async def sign_out(self, token: str) -> None:
+        await self._write(lambda db: db.execute("DELETE FROM sessions WHERE token = ?", (_digest(token),)).rowcount)
+
+    async def put_rule(self, id: str | None, rule: Rule | None, *, by: str | None) -> str:
+        """Add a rule if there is no id, remove one if there is no rule, and otherwise replace it."""
+        name, text = id or f"rule_{secrets.token_hex(6)}", rule and rule.model_dump_json(exclude_defaults=True)
+
+        def work(db: sqlite3.Connection) -> None:
+            if id is None:
+                if db.execute("SELECT count(*) FROM rules").fetchone()[0] >= MOST_RULES:
+                    raise RefusedError(
+                        f"There are {MOST_RULES:,} rules, which is the most. Remove one.", code="too_many"
+                    )
+                db.execute("INSERT INTO rules (id, rule) VALUES (?, ?)", (name, text))
+            elif not db.execute("UPDATE rules SET rule = ? WHERE id = ?", (text or "", id)).rowcount:
+                raise NotFoundError(f'There is no stored rule "{id}". Those of the configuration are edited there.')
+            db.execute("DELETE FROM rules WHERE rule = ''")
+
+        await self._change("rule", name, "added" if id is None else "changed" if rule else "removed", by, work)
+        return name
+
+    async def switch(self, agent: str, reason: str | None, *, by: str | None) -> None:
+        """With a reason, the agent starts no new runs. `*` is all agents."""
+
+        def work(db: sqlite3.Connection) -> None:
+            db.execute("DELETE FROM switches WHERE agent = ?", (agent,))
+            if reason:
+                db.execute("INSERT INTO switches VALUES (?, ?)", (agent, reason.replace("\0", "")))
+
+        await self._change("switch", agent, "off" if reason else "on", by, work)
+
+    def _check_role(self, role: str) -> None:
+        if role not in (roles := self.policy.all_roles):
+            raise ConfigError(
+                f'There is no role "{shorten(role, 70)}".{suggest(role, roles)} The roles are {", ".join(roles)}; '
+                "a [roles.NAME] table adds another."
+            )
+
+    async def _hash(self, password: str) -> str:
+        from argon2 import PasswordHasher
+
+        if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
+            raise ConfigError(f"A password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD:,} characters. Choose another.")
+        async with self._hashing:
+            return await asyncio.to_thread(PasswordHasher().hash, password.encode(errors="replace"))
+
+    async def _one(self, where: str, *values: object) -> User | None:
+        found = await self._read(lambda db: directory.users(db, f"disabled = 0 AND {where}", *values))
+        if found and self.policy.role_name(found[0].name) != found[0].role:
+            await self.directory()
+        return found[0] if found else None
+
+    async def _change(
+        self,
+        what: Literal["user", "rule", "switch"],
+        name: str,
+        change: str,
+        by: str | None,
+        work: Callable[[sqlite3.Connection], T],
+    ) -> T:
+        def audited(db: sqlite3.Connection) -> T:
+            made = work(db)
+            directory.changed(db, ev.SettingChanged(what=what, name=name, change=change, by=by))
+            return made
+
+        async with self._engine:
+            made = await self._write(audited)
+            await self.directory()
+        return made
+
+    async def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        async with self._engine as engine:
+            return await engine.services.journal.read(work)
+
+    async def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        async with self._engine as engine:
+            return await engine.services.journal.write(work)
+
+
+def _token() -> str:
+    return f"lr_{secrets.token_urlsafe(32)}"
+
+
+def _verify(hashed: str | None, password: str) -> bool:
+    from argon2 import PasswordHasher, exceptions
+
+    with suppress(exceptions.VerificationError, exceptions.InvalidHashError):
+        return PasswordHasher().verify(hashed or _decoy(), password.encode(errors="replace"))
+    return False
+
+
+@cache
+def _decoy() -> str:
+    from argon2 import PasswordHasher
+
+    return PasswordHasher().hash(secrets.token_bytes())

@@ -1,0 +1,54 @@
+"""The command that serves the API and the console."""
+
+import os
+from typing import Annotated
+
+from typer import Option
+
+from longrein.administration import Administration
+from longrein.blocking import block
+from longrein.cli import agents
+from longrein.cli.context import Cli
+from longrein.cli.output import styled
+from longrein.core.errors import ConfigError
+from longrein.models.providers import is_local
+
+
+def serve(
+    cli: Cli,
+    host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", help="0 takes a free one.")] = 8400,
+    agent: Annotated[
+        list[str] | None, Option("--agent", metavar="MODULE:ATTRIBUTE", help="Serve this Agent too.")
+    ] = None,
+) -> None:
+    """Serve the API and the console, and drive their runs."""
+    from longrein.server import create_app, serving
+
+    if wrong := [reference for reference in agent or () if ":" not in reference]:
+        raise ConfigError(f'--agent takes module:attribute, not "{wrong[0]}". Configured agents are all served.')
+    imported = [agents.importable(cli.config, reference, os.getcwd()) for reference in agent or ()]
+    app = create_app(cli.config_file, agents=imported)
+    has_users = bool(block(Administration(cli.runtime).users()))
+    listener = serving.listen(host, port)
+    url = serving.address(listener)
+
+    def announce() -> None:
+        cli.out.print(styled("Longrein is serving at ", (url, "bold")))
+        cli.out.value({"url": url})
+        if not has_users:
+            add = cli.command("users", "add", "NAME", "--role", "admin")
+            cli.out.print(
+                f"Nobody can get in yet. Make the first user, and sign in with the token that this prints:\n  {add}"
+            )
+        if not is_local(url):
+            cli.out.warn("This address is open to the network, without TLS. Put a proxy with TLS in front of it.")
+        if not app.state.installation.agents:
+            cli.out.warn(f"No model is set, so no run can start. Set model in {cli.config.path}; no restart is needed.")
+        for served in app.state.installation.agents.values():
+            try:
+                served.setup()
+            except ConfigError as error:
+                cli.out.warn(f'The agent "{served.name}" can start no run yet. {error}')
+
+    serving.serve(app, listener, announce)

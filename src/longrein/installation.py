@@ -1,0 +1,224 @@
+"""What a process that stays runs: the configured agents, kept up to date, and work on behalf of stored users."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from longrein import config
+from longrein.administration import Administration, User
+from longrein.agent import Agent
+from longrein.conversations import Conversations
+from longrein.core import limits, money
+from longrein.core.errors import ConfigError, NotFoundError, RefusedError
+from longrein.core.policy import Role
+from longrein.core.settings import Limits
+from longrein.core.text import shorten, suggest
+from longrein.engine.definition import Definition
+from longrein.run import Run
+from longrein.runtime import Runtime
+
+RELOAD_SECONDS = 0.5
+log = logging.getLogger("longrein")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A user who asks for something."""
+
+    name: str
+    role_name: str
+    role: Role
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role.may("admin")
+
+    @property
+    def sees(self) -> str | None:
+        """The owner whose work this user may read and drive; `None` for everyone's."""
+        return None if self.is_admin else self.name
+
+    def require(self, right: str, what: str) -> None:
+        if not self.role.may(right):
+            message = f'The role "{self.role_name}" may not {what}. Ask someone who has the right "{right}".'
+            raise RefusedError(message, code="forbidden")
+
+
+class Installation:
+    """While it is open it drives every run that a server has started on its database, also before a restart."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        agents: Iterable[Definition] = (),
+        database: str | os.PathLike[str] | None = None,
+        deps: Callable[[], object] | None = None,
+    ) -> None:
+        self.config = config.load(path)
+        self._stamp, self._policy = self.config.stamp(), self.config.file.policy()
+        self.config_error: str | None = None
+        """Why the file as it stands is not in force."""
+        self.runtime = Runtime(database or self.config.database, agents=agents, deps=deps, policy=lambda: self._policy)
+        self._engine = self.runtime._engine
+        self.runtime._own_policy = False  # it is the file's, which any process can read
+        self._given = {
+            name: replace(a, origin={**a.origin, "door": "server"}) for name, a in self._engine.agents.items()
+        }
+        self._engine.agents = self._agents_of(self.config)
+        self.administration, self.conversations = Administration(self.runtime), Conversations(self.runtime)
+        self.duties: list[Callable[[], Coroutine[Any, Any, None]]] = [self._engine.sweep, self._keep_reloading]
+        """What runs for as long as it is open. Add to this before then."""
+        self._stack = AsyncExitStack()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        await self._stack.enter_async_context(self.runtime)
+        self._tasks = [asyncio.create_task(_restarting(duty)) for duty in self.duties]
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._engine.dispatcher.drain(self.config.file.server.drain_seconds)
+        await self._stack.aclose()
+
+    def stop_driving(self) -> None:
+        self._engine.dispatcher.draining = True
+
+    @property
+    def agents(self) -> dict[str, Definition]:
+        self.reload()
+        return self._engine.agents
+
+    def agent(self, name: str | None) -> Definition:
+        agents = self.agents
+        if not agents:
+            raise ConfigError(
+                "This server has no agent, since no model is set. Its operator must set one.", code="no_model"
+            )
+        name = name or ("default" if "default" in agents else next(iter(agents)))
+        if name not in agents:
+            raise ConfigError(
+                f'There is no agent "{shorten(name, 70)}".{suggest(name, agents)} There are: {", ".join(agents)}.'
+            )
+        return agents[name]
+
+    def caller(self, user: User) -> Caller:
+        self.reload()
+        return Caller(user.name, user.role, self._policy.role(user.role))
+
+    async def start(
+        self,
+        caller: Caller,
+        message: str,
+        *,
+        agent: str | None = None,
+        mode: str | None = None,
+        conversation_id: str | None = None,
+        limits: Limits | None = None,
+        **more: Any,
+    ) -> Run[Any]:
+        """In an existing conversation the run is that one's owner's, and by default has its agent and mode."""
+        known = await self.conversations.find(conversation_id) if conversation_id else None
+        if known and caller.sees not in (None, known.owner):
+            raise NotFoundError(f'There is no conversation "{shorten(known.id, 80)}" of yours. Use another id.')
+        last = await self.runtime.runs(conversation_id=known.id, limit=1) if known else []
+        usual = ({"agent": last[0].setup.agent, "mode": last[0].setup.mode} if last else {}) | (
+            known.settings if known else {}
+        )
+        chosen = self.agent(agent or usual.get("agent"))
+        return await self.runtime.start(
+            chosen,
+            message,
+            conversation_id=conversation_id,
+            owner=known.owner if known else caller.name,
+            by=caller.name,
+            mode=mode or (usual.get("mode") if usual.get("agent", chosen.name) == chosen.name else None),
+            limits=lowered(limits, chosen.limits, priced=chosen.setup().priced) if limits else None,
+            **more,
+        )
+
+    def limits_for(self, caller: Caller, run: Run[Any], asked: Limits | None) -> Limits | None:
+        """New totals for a run: up to its agent's, or any at all with the right to raise them."""
+        if asked is None or caller.role.may("raise_limits"):
+            return asked
+        return lowered(asked, self.agent(run.setup.agent).limits, priced=run.setup.priced)
+
+    def stalled(self, run: Run[Any]) -> str | None:
+        """Why a run that should be at work cannot be driven."""
+        faults = self._engine.dispatcher.faults
+        found = (
+            faults.get(conversation)
+            for conversation in (run.conversation_id, *(m.conversation for m in run._seen.below))
+        )
+        fault = next(filter(None, found), None)
+        return fault[1] if fault and run.status in ("queued", "running", "waiting") else None
+
+    def reload(self) -> None:
+        """An edit that breaks the file is reported, and what was in force stays so."""
+        if (stamp := self.config.stamp()) in (None, self._stamp):
+            return
+        self._stamp = stamp
+        try:
+            loaded = config.load(self.config.path)
+            agents, policy = self._agents_of(loaded), loaded.file.policy()
+        except ConfigError as error:
+            self.config_error = str(error)
+            log.warning("The configuration was not reloaded. %s", error)
+        else:
+            self.config, self._engine.agents, self._policy, self.config_error = loaded, agents, policy, None
+
+    def _agents_of(self, settings: config.Config) -> dict[str, Definition]:
+        origin = {"config": str(settings.path) if settings.path.exists() else "", "door": "server"}
+        found: dict[str, Definition] = {}
+        for name in "default", *settings.file.agents:
+            try:
+                found[name] = Agent(**settings.agent(name, folder=None), origin=origin)
+            except ConfigError as error:
+                if error.code != "no_model":
+                    raise
+        return self._given | {name: agent for name, agent in found.items() if name not in self._given}
+
+    async def _keep_reloading(self) -> None:
+        while True:
+            self.reload()
+            await asyncio.sleep(RELOAD_SECONDS)
+
+
+def lowered(asked: Limits, allowed: Limits, *, priced: bool) -> Limits:
+    """Raises RefusedError for a limit above the configured one. 0 is unlimited, so it is above any."""
+    rounds = limits.ROUND_TURNS if allowed.round_turns is None else allowed.round_turns
+    by_rounds = not (allowed.turns is not None or allowed.tokens or allowed.cost)
+    defaults = {
+        "cost": money.dollars(limits.DEFAULT_COST) if priced else 0,
+        "turns": rounds if by_rounds else 0,
+        "round_turns": rounds,
+        "tool_failures": limits.TOOL_FAILURES,
+    }
+    for name, value in asked:
+        most = defaults.get(name) if getattr(allowed, name) is None else getattr(allowed, name)
+        if name != "child" and value is not None and most and not 0 < value <= most:
+            raise RefusedError(
+                f"limits.{name} may be {most} at most here. Ask for that or less.", code="limit_too_high"
+            )
+    kept: dict[str, object] = {}
+    if by_rounds and asked.turns is None and (asked.tokens or asked.cost):  # either would lift the limit on turns
+        kept["turns"] = rounds
+    if asked.child and allowed.child:
+        kept["child"] = lowered(asked.child, allowed.child, priced=False).over(allowed.child)
+    return asked.model_copy(update=kept)
+
+
+async def _restarting(duty: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    while True:
+        try:
+            return await duty()
+        except Exception:
+            log.exception("A background task failed, and is started again.")
+            await asyncio.sleep(2)

@@ -1,0 +1,70 @@
+"""What routes are given: the caller, and the run or conversation in the path if the caller may have it."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query
+from pydantic import BaseModel, ConfigDict
+from starlette.requests import HTTPConnection
+
+from longrein.conversations import Conversation
+from longrein.installation import Caller, Installation
+from longrein.run import Run
+
+Json = dict[str, Any]
+ID = r"^[^\x00-\x20\x7f-\x9f/]{1,200}$"
+Id = Annotated[str, Path(pattern=ID)]
+Cursor = Annotated[str | None, Query(pattern=ID, description="The `cursor` of the page before.")]
+After = Annotated[int, Query(ge=0, le=2**62)]
+PageSize = Annotated[int, Query(ge=1, le=200)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", populate_by_name=True)
+
+
+async def _installation(request: HTTPConnection) -> Installation:
+    installation: Installation = request.app.state.installation
+    return installation
+
+
+async def _closing(request: HTTPConnection) -> asyncio.Event:
+    closing: asyncio.Event = request.app.state.closing
+    return closing
+
+
+async def _caller(request: HTTPConnection) -> Caller:
+    caller: Caller = request.scope["longrein.caller"]
+    return caller
+
+
+Here = Annotated[Installation, Depends(_installation)]
+Closing = Annotated[asyncio.Event, Depends(_closing)]
+Who = Annotated[Caller, Depends(_caller)]
+
+
+async def _admin(who: Who) -> Caller:
+    who.require("admin", "administer this server")
+    return who
+
+
+async def _run(here: Here, who: Who, run_id: Id) -> Run[Any]:
+    return await here.runtime.get(run_id, owner=who.sees)
+
+
+async def _conversation(here: Here, who: Who, conversation_id: Id) -> Conversation:
+    return await here.conversations.get(conversation_id, owner=who.sees)
+
+
+Admin = Annotated[Caller, Depends(_admin)]
+OwnRun = Annotated[Run[Any], Depends(_run)]
+OwnConversation = Annotated[Conversation, Depends(_conversation)]
+
+
+def page(items: list[Json], limit: int | None = None) -> Json:
+    """A full page's cursor is its last id."""
+    return {"items": items, "cursor": items[-1]["id"] if len(items) == limit else None}
+
+
+def shown(here: Installation, run: Run[Any]) -> Json:
+    return run.to_dict() | {"stalled": here.stalled(run)}

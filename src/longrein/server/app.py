@@ -1,0 +1,88 @@
+"""The application: its routes, and the life of the installation behind them."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from longrein import __version__
+from longrein.agent import Agent
+from longrein.core.errors import RefusedError
+from longrein.installation import Installation
+from longrein.server import admin, conversations, problems, reviews, runs, sessions, socket
+from longrein.server.access import Here
+from longrein.server.guard import Guard
+
+API = (runs.router, reviews.router, conversations.router, sessions.router, admin.router)
+
+
+def create_app(
+    config: str | os.PathLike[str] | None = None,
+    *,
+    agents: Iterable[Agent[Any]] = (),
+    database: str | os.PathLike[str] | None = None,
+    deps: Callable[[], object] | None = None,
+) -> FastAPI:
+    """Serves the configuration's agents, and these. `app.state.runtime` is its `Runtime`.
+
+    An application that mounts it should enter `app.router.lifespan_context(app)` in its own lifespan.
+    Otherwise it opens at its first request, and is not drained at the end.
+    """
+    installation = Installation(config, agents=agents, database=database, deps=deps)
+    stack, opening = AsyncExitStack(), asyncio.Lock()
+    opened = False
+
+    async def ready() -> None:
+        nonlocal opened
+        if app.state.closing.is_set():
+            raise RefusedError("The server is shutting down. Try again shortly.", code="closed_down")
+        async with opening:
+            if not opened:
+                await stack.enter_async_context(installation)
+                opened = True
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        nonlocal opened
+        app.state.closing = asyncio.Event()
+        await ready()
+        try:
+            yield
+        finally:
+            app.state.closing.set()
+            await stack.aclose()
+            opened = False
+
+    app = FastAPI(
+        title="Longrein", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None, redirect_slashes=False
+    )
+    app.state.installation, app.state.runtime = installation, installation.runtime
+    app.state.closing, app.state.attempts = asyncio.Event(), sessions.Attempts()
+    app.add_middleware(Guard, installation=installation, ready=ready)
+    problems.install(app)
+    refusals: dict[int | str, dict[str, Any]] = {
+        "4XX": {
+            "description": "A problem",
+            "content": {"application/problem+json": {"schema": problems.Problem.model_json_schema()}},
+        }
+    }
+    documented = [Depends(HTTPBearer(auto_error=False))]  # the guard has checked it already
+    for router in API:
+        app.include_router(router, prefix="/api/v1", responses=refusals, dependencies=documented)
+    app.include_router(socket.router, prefix="/api/v1")
+    app.include_router(_health)
+    return app
+
+
+_health = APIRouter()
+
+
+@_health.get("/healthz", tags=["session"])
+async def health(here: Here) -> dict[str, str]:
+    """It answers only if the database does."""
+    await here.administration.directory()
+    return {"status": "ok"}

@@ -1,0 +1,146 @@
+"""Approvals and change sets."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Response
+from pydantic import Field, StrictBool
+
+from longrein import deciding
+from longrein.changeset import ChangeSet
+from longrein.core.errors import NotFoundError, RefusedError
+from longrein.installation import Caller
+from longrein.run import Run
+from longrein.server.access import Body, Cursor, Here, Id, Json, PageSize, Who, page
+
+router = APIRouter(tags=["reviews"])
+PREVIEW_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
+
+
+class Decision(Body):
+    decision: Literal["approve", "deny"]
+    reason: Annotated[str, Field(max_length=10_000)] | None = None
+
+
+class Apply(Body):
+    hash: str
+    confirmed: StrictBool = False
+    only: tuple[str, ...] = ()
+
+
+class Undo(Body):
+    token: str
+
+
+@dataclass
+class _Review:
+    who: Caller
+    changeset: ChangeSet
+    run: Run[Any]
+
+    def summary(self) -> Json:
+        run, role = self.run, self.who.role
+        return self.changeset.to_dict() | {
+            "run_id": run.id,
+            "conversation_id": run.conversation_id,
+            "owner": run.owner,
+            "summary": run.to_dict()["output"],
+            "checks": [check.model_dump() | {"stale": check.covers != self.changeset.hash} for check in run.checks],
+            "open_questions": run.open_questions,
+            "can_apply": role.may("apply"),
+            "can_publish": role.may("publish"),
+            "can_revise": self.who.sees in (None, run.owner),
+        }
+
+    async def in_full(self) -> Json:
+        changeset = self.changeset
+        entries = await changeset.entries()
+        return self.summary() | {
+            "entries": entries,
+            "diff": "".join(entry["diff"] for entry in entries),
+            "conflicts": await changeset.conflicts(),
+            "unpublished": list(await changeset.unpublished()),
+            "undo_token": changeset.undo_token if self.who.role.may("apply") else None,
+        }
+
+
+async def _review(here: Here, who: Who, changeset_id: Id) -> _Review:
+    return _Review(who, *await deciding.changeset_for(here, who, changeset_id))
+
+
+Review = Annotated[_Review, Depends(_review)]
+
+
+@router.get("/approvals")
+async def list_approvals(here: Here, who: Who) -> Json:
+    return page(await deciding.approvals_for(here, who))
+
+
+@router.get("/approvals/{approval_id}")
+async def get_approval(here: Here, who: Who, approval_id: Id) -> Json:
+    return (await deciding.approval_for(here, who, approval_id))[0]
+
+
+@router.post("/approvals/{approval_id}")
+async def decide_approval(here: Here, who: Who, approval_id: Id, body: Decision) -> Json:
+    return await deciding.decide(here, who, approval_id, body.decision == "approve", body.reason)
+
+
+@router.get("/changesets")
+async def list_changesets(here: Here, who: Who, cursor: Cursor = None, limit: PageSize = 50) -> Json:
+    """Those that wait for a review."""
+    runs = await deciding.reviews_for(here, who, cursor, limit)
+    items = [_Review(who, changeset, run).summary() for run in runs if (changeset := run.changeset)]
+    return {"items": items, "cursor": runs[-1].id if len(runs) == limit else None}
+
+
+@router.get("/changesets/{changeset_id}")
+async def get_changeset(review: Review) -> Json:
+    return await review.in_full()
+
+
+@router.get("/changesets/{changeset_id}/preview")
+async def preview_document(review: Review, path: str) -> Response:
+    """A staged document as its site would show it. It runs no script and loads nothing."""
+    if (html := await review.changeset.preview(path)) is None:
+        raise NotFoundError("That entry has no preview. The change set's entries say which have one.")
+    return Response(html, media_type="text/html", headers={"Content-Security-Policy": PREVIEW_POLICY})
+
+
+@router.post("/changesets/{changeset_id}/apply")
+async def apply_changeset(who: Who, review: Review, body: Apply) -> Json:
+    who.require("apply", "apply changes")
+    if not body.confirmed:
+        raise RefusedError(
+            'Nothing was applied. Review the changes, then send "confirmed": true.', code="not_confirmed"
+        )
+    applied = await review.changeset.apply(body.hash, only=body.only, by=who.name)
+    return review.summary() | {"applied": applied.files, "partial": applied.partial, "undo_token": applied.undo_token}
+
+
+@router.post("/changesets/{changeset_id}/undo")
+async def undo_changeset(who: Who, review: Review, body: Undo) -> Json:
+    who.require("apply", "undo changes")
+    undone = await review.changeset.undo(body.token, by=who.name)
+    return review.summary() | {"undone": undone}
+
+
+@router.post("/changesets/{changeset_id}/discard")
+async def discard_changeset(who: Who, review: Review) -> Json:
+    deciding.require_own(who, review.run, "discard these changes")
+    await review.changeset.discard(by=who.name)
+    return review.summary()
+
+
+@router.post("/changesets/{changeset_id}/revalidate")
+async def revalidate_changeset(who: Who, review: Review) -> Json:
+    """Merge in what was edited meanwhile, which gives a new hash."""
+    await review.changeset.refresh(by=who.name)
+    return await review.in_full()
+
+
+@router.post("/changesets/{changeset_id}/publish")
+async def publish_changeset(who: Who, review: Review) -> Json:
+    who.require("publish", "publish")
+    published = await review.changeset.publish(by=who.name)
+    return review.summary() | {"published": list(published)}

@@ -1,0 +1,71 @@
+"""The application on uvicorn, with a drain on SIGTERM."""
+
+import asyncio
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+
+import uvicorn
+from fastapi import FastAPI
+
+from longrein.core.errors import ConfigError
+from longrein.server.guard import LARGEST_UPLOAD
+
+CONNECTION_SECONDS = 10
+"""How long requests under way may take once the server is closing."""
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except (OSError, OverflowError, UnicodeError, TypeError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise ConfigError(f"Cannot listen on {host}:{port} ({reason}). Give another --host or --port.") from None
+
+
+def address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], object]) -> None:
+    """Until SIGTERM or Ctrl-C. A second signal cuts the drain short, which is no worse than a crash."""
+    with suppress(ValueError, OSError):  # a stream and a model call each take a descriptor
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (65_536 if hard < 0 else hard, hard))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    settings = uvicorn.Config(
+        app,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="websockets-sansio",
+        ws_max_size=LARGEST_UPLOAD,
+        timeout_graceful_shutdown=CONNECTION_SECONDS,
+    )
+    server = uvicorn.Server(settings)
+
+    async def work() -> None:
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            for number in signal.SIGTERM, signal.SIGINT:
+                loop.remove_signal_handler(number)
+                signal.signal(number, signal.SIG_DFL)
+            app.state.installation.stop_driving()
+            app.state.closing.set()
+            server.should_exit = True
+
+        async with app.router.lifespan_context(app):
+            for number in signal.SIGTERM, signal.SIGINT:
+                loop.add_signal_handler(number, stop)
+            on_ready()
+            await server.serve([listener])
+
+    server.capture_signals = nullcontext  # type: ignore[method-assign,assignment]
+    asyncio.run(work())

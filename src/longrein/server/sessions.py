@@ -1,0 +1,111 @@
+"""Signing in and out, and who the caller is."""
+
+import time
+from collections import OrderedDict
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from longrein.core.errors import RefusedError, TooManyError
+from longrein.core.modes import MODES
+from longrein.core.policy import ALL_AGENTS
+from longrein.installation import Caller, Installation
+from longrein.server.access import Body, Here, Json, Who, page
+from longrein.server.guard import COOKIE, csrf_token
+
+router = APIRouter(tags=["session"])
+WINDOW_SECONDS = 300
+FOR_PAIR, FOR_ADDRESS, FOR_NAME = 5, 30, 50
+"""Failed attempts in a window. A name has the most, so that one stranger cannot lock its user out."""
+MOST_COUNTED = 50_000
+
+
+class Attempts:
+    def __init__(self) -> None:
+        self._failed: OrderedDict[tuple[str, str], list[float]] = OrderedDict()
+
+    def begin(self, name: str, address: str) -> float:
+        """An attempt counts as failed from its start, so that many at once gain nothing."""
+        now, counted = time.monotonic(), self._keys(name, address)
+        for key, most in counted.items():
+            times = [when for when in self._failed.get(key, ()) if now - when < WINDOW_SECONDS]
+            if len(times) >= most:
+                wait = times[-most] + WINDOW_SECONDS - now
+                raise TooManyError(f"Too many failed attempts. Try again in {int(wait) + 1} seconds.", wait)
+        for key, most in counted.items():
+            self._failed[key] = [*self._failed.pop(key, [])[-most:], now]
+        while len(self._failed) > MOST_COUNTED:
+            self._failed.popitem(last=False)
+        return now
+
+    def succeeded(self, name: str, address: str, began: float) -> None:
+        for key in self._keys(name, address):
+            self._failed[key] = [when for when in self._failed.get(key, ()) if when != began]
+        self._failed.pop((name.lower(), address), None)
+
+    def _keys(self, name: str, address: str) -> dict[tuple[str, str], int]:
+        return {(name.lower(), address): FOR_PAIR, ("", address): FOR_ADDRESS, (name.lower(), ""): FOR_NAME}
+
+
+class Credentials(Body):
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    password: Annotated[str, Field(max_length=2000)]
+
+
+async def open_session(request: Request, response: Response, name: str, password: str) -> tuple[Caller, str]:
+    """Sets the cookie, and gives the CSRF token."""
+    here: Installation = request.app.state.installation
+    attempts: Attempts = request.app.state.attempts
+    address, seconds = request.client.host if request.client else "?", here.config.file.server.session_hours * 3600
+    began = attempts.begin(name, address)
+    if (found := await here.administration.sign_in(name, password, seconds)) is None:
+        raise RefusedError("The name or the password is wrong. Try again.", code="unauthorized")
+    attempts.succeeded(name, address, began)
+    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(COOKIE, found[1], int(seconds), path=_root(request), secure=secure, httponly=True)
+    return here.caller(found[0]), csrf_token(found[1])
+
+
+def _root(request: Request) -> str:
+    return request.scope.get("root_path") or "/"
+
+
+def _described(who: Caller, csrf: str | None) -> Json:
+    return {"name": who.name, "role": who.role_name, **who.role.model_dump(mode="json"), "csrf_token": csrf}
+
+
+@router.post("/session")
+async def sign_in(request: Request, response: Response, body: Credentials) -> Json:
+    return _described(*await open_session(request, response, body.name, body.password))
+
+
+@router.get("/session")
+async def get_session(request: Request, here: Here, who: Who) -> Json:
+    cookie = request.cookies.get(COOKIE)
+    return _described(who, cookie and csrf_token(cookie)) | {
+        "config_error": here.config_error if who.is_admin else None
+    }
+
+
+@router.delete("/session", status_code=204)
+async def sign_out(request: Request, response: Response, here: Here) -> None:
+    await here.administration.sign_out(request.cookies.get(COOKIE, ""))
+    response.delete_cookie(COOKIE, path=_root(request))
+
+
+@router.get("/agents")
+async def list_agents(here: Here) -> Json:
+    agents, off = here.agents, here.administration.policy.off
+    return page([
+        {
+            "name": name,
+            "description": agent.description,
+            "model": agent.models[0].name,
+            "mode": agent.mode,
+            "modes": list(MODES),
+            "limits": agent.limits.model_dump(mode="json", exclude_none=True),
+            "off": off.get(ALL_AGENTS) or off.get(name),
+        }
+        for name, agent in agents.items()
+    ])  # fmt: skip

@@ -1,0 +1,122 @@
+"""Chat over a WebSocket: the conversation's events go out, and messages and decisions come in."""
+
+import asyncio
+from contextlib import aclosing, suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
+
+from longrein import deciding
+from longrein.core.errors import ConfigError, LongreinError, RefusedError
+from longrein.core.text import explain, parse_json
+from longrein.installation import Caller, Installation
+from longrein.server.access import After, Body, Here, Id, Json, Who, shown
+from longrein.server.conversations import Message, send
+from longrein.server.guard import LARGEST_UPLOAD, identify
+from longrein.server.runs import Said
+from longrein.server.streams import as_json, while_allowed
+
+router = APIRouter()
+_TURNING_POINTS = frozenset({"run_parked", "run_ended", "run_paused", "run_cancelled"})
+
+
+class _Message(Message):
+    type: Literal["message", "reply"]
+
+
+class _Steer(Said):
+    type: Literal["steer"]
+
+
+class _Control(Body):
+    type: Literal["cancel", "pause", "resume"]
+
+
+class _Decision(Body):
+    type: Literal["approve", "deny"]
+    approval: Annotated[str, Field(validation_alias=AliasChoices("approval", "id"))]
+    reason: str | None = None
+
+
+_FRAME: TypeAdapter[_Message | _Steer | _Control | _Decision] = TypeAdapter(
+    Annotated[_Message | _Steer | _Control | _Decision, Field(discriminator="type")]
+)
+
+
+@router.websocket("/conversations/{conversation_id}/ws")
+async def chat(socket: WebSocket, here: Here, who: Who, conversation_id: Id, after: After | None = None) -> None:
+    try:
+        conversation = await here.conversations.get(conversation_id, owner=who.sees)
+    except LongreinError:
+        await socket.close(1008)
+        return
+    latest = await here.runtime.runs(conversation_id=conversation.id, limit=1)
+    await socket.accept()
+    with suppress(WebSocketDisconnect, RuntimeError):  # the latter is a send after the client has gone
+        for run in latest:
+            await _stands(socket, shown(here, run))
+        cursor = after if after is not None else latest[0].seq if latest else 0
+        tasks = [
+            asyncio.create_task(_talk(socket, here, conversation.id, cursor)),
+            asyncio.create_task(_listen(socket, here, who, conversation.id)),
+        ]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        await socket.close(1001)
+
+
+async def _talk(socket: WebSocket, here: Installation, conversation: str, after: int) -> None:
+    async with aclosing(while_allowed(socket, here.conversations.stream(conversation, after))) as events:
+        async for event in events:
+            if event:
+                await socket.send_json(as_json(event))
+                if event.type in _TURNING_POINTS:
+                    await _stands(socket, shown(here, await here.runtime.get(event.data["run"])))
+
+
+async def _stands(socket: WebSocket, run: Json) -> None:
+    """Where the run stands, and then what it asks of the person."""
+    await socket.send_json({"type": "run", "data": run})
+    if run["question"]:
+        await socket.send_json({"type": "question", "data": {"run": run["id"], "question": run["question"]}})
+    for approval in run["approvals"] if run["status"] == "needs_approval" else ():
+        await socket.send_json({"type": "approval", "data": approval})
+
+
+async def _listen(socket: WebSocket, here: Installation, who: Caller, conversation: str) -> None:
+    while (received := await socket.receive())["type"] == "websocket.receive":
+        if await identify(here, socket) != who:
+            return
+        try:
+            answer = await _act(here, who, conversation, received.get("text") or received.get("bytes") or "")
+            await socket.send_json({"type": "accepted", "data": answer})
+        except LongreinError as error:
+            await socket.send_json({"type": "error", "data": {"code": error.code, "message": str(error)}})
+    raise WebSocketDisconnect
+
+
+async def _act(here: Installation, who: Caller, conversation: str, text: str | bytes) -> Json:
+    if len(text) > LARGEST_UPLOAD:
+        raise RefusedError(f"A frame holds {LARGEST_UPLOAD >> 20} MiB at most. Send less.", code="too_large")
+    try:
+        given: Any = parse_json(text)
+        frame = _FRAME.validate_python({"type": "message"} | given if isinstance(given, dict) else given)
+    except ValueError as error:
+        why = explain(error) if isinstance(error, ValidationError) else f"It is not JSON: {error}."
+        raise ConfigError(f"This frame cannot be read. {why}", code="malformed") from None
+    if isinstance(frame, _Message):
+        return await send(here, who, conversation, frame)
+    if isinstance(frame, _Decision):
+        return await deciding.decide(here, who, frame.approval, frame.type == "approve", frame.reason)
+    if not (latest := await here.runtime.runs(conversation_id=conversation, limit=1)):
+        raise RefusedError("This conversation has no run yet. Send a message first.", code="wrong_state")
+    run = await here.runtime.get(latest[0].queued_behind) if latest[0].queued_behind else latest[0]
+    if isinstance(frame, _Steer):
+        return shown(here, await run.steer(frame.message, by=who.name))
+    return shown(here, await getattr(run, frame.type)(by=who.name))
