@@ -4,16 +4,33 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from longrein.core import events as ev
 from longrein.core.errors import RefusedError
 from longrein.core.policy import ALL_AGENTS
+from longrein.core.state import RunState
+from longrein.core.values import Address, Cause
 from longrein.engine.definition import Definition
 from longrein.engine.engine import Engine
 from longrein.engine.kit import Kit, check_can_go_on
 from longrein.engine.spawning import team_reserve
 from longrein.journal import directory
 from longrein.messages import Incoming
+from longrein.models.providers import Model
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """What only Longrein's own doors know about a message."""
+
+    reply_to: Address | None = None
+    cause: Cause | None = None
+    briefing: str | None = None
+    titles: bool = False
+    model: Model | None = None
+    also: Callable[[sqlite3.Connection], object] | None = None
+    """Done in the transaction that stores the message, which it may refuse."""
 
 
 async def admit(
@@ -34,15 +51,14 @@ async def admit(
                 f'The model "{unable[0]}" cannot call tools (tools = false), and this agent needs them. Use another.',
                 code="no_tools",
             )
-    workspace, team = None, setup.mode == "team"
-    if setup.workspace and (team or (setup.sandbox and setup.sandbox.mode in ("overlay", "landlock"))):
-        workspace = await engine.services.workspace(conversation, setup.workspace, setup.sandbox)
+    if setup.workspace and setup.sandbox and setup.sandbox.mode in ("overlay", "landlock"):
+        await engine.services.workspace(conversation, setup.workspace, setup.sandbox)
     if setup.notice:
         logging.getLogger("longrein").warning(setup.notice)
-    if not team:
+    if setup.mode != "team":
         return new
-    reserve = team_reserve(Kit(new.run, agent, setup, workspace), policy, new)
-    return new.model_copy(update={"reserve": reserve, "scope": new.run})
+    kit = await engine.services.kit(conversation, RunState(new.run, new, new.limits, 0, 0), agent)
+    return new.model_copy(update={"reserve": team_reserve(kit, policy, new), "scope": new.run})
 
 
 def check_switches(engine: Engine, agent: str) -> None:
@@ -52,9 +68,14 @@ def check_switches(engine: Engine, agent: str) -> None:
             raise RefusedError(f"{what} switched off: {off[name]}", code="switched_off")
 
 
-def rate_check(engine: Engine, new: ev.RunQueued) -> Callable[[sqlite3.Connection], None] | None:
-    """It runs in the appending transaction, so that starts at the same moment cannot pass the cap together."""
-    role, owner = engine.policy().role_of(new.owner), new.owner
-    if not (owner and role and (most := role.runs_per_hour)):
-        return None
-    return lambda db: directory.check_rate(db, owner, most, time.time())
+def while_storing(engine: Engine, new: ev.RunQueued, arrival: Arrival) -> Callable[[sqlite3.Connection], None]:
+    """The rate is checked in the appending transaction, so that starts at the same moment cannot pass it together."""
+    role = engine.policy().role_of(new.owner)
+
+    def work(db: sqlite3.Connection) -> None:
+        if arrival.also:
+            arrival.also(db)
+        if new.owner and role and role.runs_per_hour:
+            directory.check_rate(db, new.owner, role.runs_per_hour, time.time())
+
+    return work

@@ -1,10 +1,11 @@
 """longrein.toml: reading it, and the agents and the policy that it describes."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
@@ -44,6 +45,26 @@ class ServerTable(Setting):
     drain_seconds: Seconds = 25
 
 
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # it may be the secret itself, so it is not shown
+        raise ConfigError("This is the name of an environment variable, in capitals. Put the secret itself in that.")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_variable)]
+
+
+class ChannelTable(Setting):
+    users: dict[str, str] = Field(default_factory=dict)
+    """By a sender's id on the service, a stored user's name."""
+    agent: str | None = None
+    api_url: Annotated[str, AfterValidator(providers.check_url)] | None = None
+    token: Variable | None = None
+    app_token: Variable | None = None
+    app_id: Variable | None = None
+    app_secret: Variable | None = None
+
+
 class AgentTable(Setting):
     enabled: Flag = True
     model: ModelName | None = None
@@ -73,6 +94,7 @@ class File(AgentTable):
     models: dict[ModelName, ModelSettings] = Field(default_factory=dict)
     agents: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")], AgentTable] = Field(default_factory=dict)
     roles: dict[str, Role] = Field(default_factory=dict)
+    channels: dict[Literal["slack", "telegram", "discord", "feishu"], ChannelTable] = Field(default_factory=dict)
     server: ServerTable = Field(default_factory=ServerTable)
 
     def policy(self) -> Policy:

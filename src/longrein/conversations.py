@@ -68,6 +68,7 @@ class Conversations:
 
     async def change(self, id: str, settings: dict[str, Any], title: str | None = None) -> Conversation:
         """Settings that are not named stay, and `None` removes one."""
+        settings = settings | {"auto_title": None} if title else settings
 
         def work(db: sqlite3.Connection) -> None:
             for (stored,) in db.execute("SELECT settings FROM conversations WHERE id = ?", (id,)).fetchall():

@@ -3,21 +3,25 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from longrein import config
+from longrein import chatting, config
 from longrein.administration import Administration, User
+from longrein.admission import Arrival
 from longrein.agent import Agent
-from longrein.conversations import Conversations
+from longrein.chatting import Chat, Obeyed
+from longrein.conversations import Conversation, Conversations
 from longrein.core import limits, money
 from longrein.core.errors import ConfigError, NotFoundError, RefusedError
 from longrein.core.policy import Role
 from longrein.core.settings import Limits
 from longrein.core.text import shorten, suggest
 from longrein.engine.definition import Definition
+from longrein.journal.journal import Journal
+from longrein.models.providers import Model
 from longrein.run import Run
 from longrein.runtime import Runtime
 
@@ -46,6 +50,16 @@ class Caller:
         if not self.role.may(right):
             message = f'The role "{self.role_name}" may not {what}. Ask someone who has the right "{right}".'
             raise RefusedError(message, code="forbidden")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Configured(Agent[str]):
+    spare: Sequence[Model] = ()
+    """Every model of the file: a run keeps its own when the file names another, and a chat may choose one."""
+
+    @property
+    def known_models(self) -> Sequence[Model]:
+        return (*self.models, *self.spare)
 
 
 class Installation:
@@ -88,6 +102,10 @@ class Installation:
         await self._engine.dispatcher.drain(self.config.file.server.drain_seconds)
         await self._stack.aclose()
 
+    @property
+    def journal(self) -> Journal:
+        return self._engine.services.journal
+
     def stop_driving(self) -> None:
         self._engine.dispatcher.draining = True
 
@@ -122,6 +140,7 @@ class Installation:
         mode: str | None = None,
         conversation_id: str | None = None,
         limits: Limits | None = None,
+        arrival: Arrival | None = None,
         **more: Any,
     ) -> Run[Any]:
         """In an existing conversation the run is that one's owner's, and by default has its agent and mode."""
@@ -133,6 +152,9 @@ class Installation:
             known.settings if known else {}
         )
         chosen = self.agent(agent or usual.get("agent"))
+        arrival, model = arrival or Arrival(), usual.get("model")
+        titles = bool(usual.get("auto_title")) and arrival.cause is None
+        other = next((one for one in chosen.known_models[1:] if one.name == model != chosen.models[0].name), None)
         return await self.runtime.start(
             chosen,
             message,
@@ -141,8 +163,23 @@ class Installation:
             by=caller.name,
             mode=mode or (usual.get("mode") if usual.get("agent", chosen.name) == chosen.name else None),
             limits=lowered(limits, chosen.limits, priced=chosen.setup().priced) if limits else None,
+            _arrival=replace(arrival, titles=titles, model=other),
             **more,
         )
+
+    async def say(self, caller: Caller, conversation: Conversation, message: str, **more: Any) -> Run[Any] | Obeyed:
+        """A chat's message: a command, or else what starts or answers a run."""
+        if chatting.parse(message):
+            agent = self.agent(conversation.settings.get("agent"))
+            names = list(dict.fromkeys(model.name for model in agent.known_models))
+            chat = Chat(self.runtime, conversation.id, caller.name, conversation.settings.get("model", names[0]), names)
+            if (obeyed := await chat.obey(message)) and obeyed.goal is None:
+                if obeyed.model:
+                    await self.conversations.change(conversation.id, {"model": obeyed.model})
+                return obeyed
+            if obeyed and obeyed.goal:
+                message, more = obeyed.goal, more | {"as_goal": True}
+        return await self.start(caller, message, conversation_id=conversation.id, **more)
 
     def limits_for(self, caller: Caller, run: Run[Any], asked: Limits | None) -> Limits | None:
         """New totals for a run: up to its agent's, or any at all with the right to raise them."""
@@ -177,9 +214,10 @@ class Installation:
     def _agents_of(self, settings: config.Config) -> dict[str, Definition]:
         origin = {"config": str(settings.path) if settings.path.exists() else "", "door": "server"}
         found: dict[str, Definition] = {}
+        spare = tuple(map(settings.model, settings.file.models))
         for name in "default", *settings.file.agents:
             try:
-                found[name] = Agent(**settings.agent(name, folder=None), origin=origin)
+                found[name] = _Configured(**settings.agent(name, folder=None), origin=origin, spare=spare)
             except ConfigError as error:
                 if error.code != "no_model":
                     raise

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from longrein import config
-from longrein.admission import admit, rate_check
+from longrein.admission import Arrival, admit, while_storing
 from longrein.core import commands, views
 from longrein.core import events as ev
 from longrein.core.errors import ConfigError, NotFoundError, RefusedError
@@ -95,6 +95,7 @@ class Runtime:
         mode: str | None = None,
         limits: Limits | None = None,
         by: str | None = None,
+        _arrival: Arrival | None = None,
     ) -> Run[Output]:
         """Store a message and return its run at once. With `drive="client"` it moves only in `step()` or `wait()`.
 
@@ -125,6 +126,9 @@ class Runtime:
             journal = engine.services.journal
             await journal.read_directory()
             shaped = replace(agent, mode=mode) if mode not in (None, agent.mode) else agent
+            if (arrival := _arrival or Arrival()).model:
+                own: dict[str, Any] = dict.fromkeys(("base_url", "api_key", "price", "max_output", "context_window"))
+                shaped = replace(shaped, model=arrival.model, **own)
             for last_try in False, True:
                 known = await journal.runs(1, id=run_id) if run_id else []
                 conversation = conversation_id or (known[0][1] if known else f"conv_{secrets.token_hex(8)}")
@@ -141,13 +145,17 @@ class Runtime:
                     context=context,
                     client_driven=drive == "client",
                     is_goal=as_goal or shaped.mode == "team",
+                    reply_to=arrival.reply_to,
+                    cause=arrival.cause,
+                    briefing=arrival.briefing,
+                    titles=arrival.titles,
                 )
                 if not same:
                     new = await admit(engine, shaped, conversation, new, said)
                 decide = partial(commands.message, new=new, named=run_id is not None)
                 try:
                     state = await journal.command(
-                        conversation, seen, decide, owner, said.blobs, rate_check(engine, new)
+                        conversation, seen, decide, owner, said.blobs, while_storing(engine, new, arrival)
                     )
                     break
                 except RefusedError as error:  # two callers chose the same id at the same moment

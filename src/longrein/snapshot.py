@@ -186,7 +186,7 @@ class RunSnapshot(Generic[Output]):
 
     @property
     def goal(self) -> str:
-        return self._seen.run.request.goal
+        return self._seen.run.request.shown
 
     @property
     def owner(self) -> str | None:
@@ -330,7 +330,7 @@ class RunSnapshot(Generic[Output]):
             "agent": self.setup.agent,
             "model": self.setup.model,
             "mode": self.setup.mode,
-            "notice": self.setup.notice,
+            "warnings": [*filter(None, [self.setup.notice]), *run.warnings],
             "phase": self.phase,
             "parent_id": self.parent_id,
             "children": [child.to_dict() for child in self.children],

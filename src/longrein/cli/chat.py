@@ -3,12 +3,14 @@
 import secrets
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Option
 
 from longrein import diagnosis
 from longrein.blocking import block
+from longrein.chatting import Chat
 from longrein.cli import agents, report
 from longrein.cli.context import Cli
 from longrein.cli.following import attend
@@ -17,6 +19,7 @@ from longrein.cli.options import AgentFlags, Attach, LimitFlags
 from longrein.cli.output import styled
 from longrein.cli.running import take_up
 from longrein.core import money
+from longrein.core.errors import ConfigError, RefusedError
 from longrein.core.limits import DEFAULT_COST
 from longrein.run import Run
 
@@ -40,14 +43,28 @@ def chat(
     place = f" in {setup.workspace}" if setup.workspace else ""
     cost = money.dollars(DEFAULT_COST) if agent.limits.cost is None and setup.priced else agent.limits.cost
     limit = report.cost_limit(cost, setup.priced) + (" for each run" if cost else "")
-    cli.out.note(styled((f"{setup.model}{place}, {limit}. Ctrl-C pauses a run, and Ctrl-D leaves.", "dim")))
+    cli.out.note(
+        styled((f"{setup.model}{place}, {limit}. Ctrl-C pauses a run, Ctrl-D leaves, and /help lists commands.", "dim"))
+    )
     run: Run[Any] | None = None
     code = 0
     keyboard = Keyboard() if cli.out.interactive else None
     for message in _typed(keyboard) if keyboard else _piped():
-        run = block(
-            runtime.start(agent, message, attachments=() if run else attach or (), conversation_id=conversation)
-        )
+        try:
+            obeyed = block(Chat(runtime, conversation, cli.user, agent.models[0].name, None).obey(message))
+            if obeyed and obeyed.model:
+                chosen = agents.for_new_run(cli, replace(flags, model=obeyed.model, base_url=None), limits.limits())
+                chosen.setup()
+                agent = chosen
+        except (ConfigError, RefusedError) as error:
+            cli.out.warn(str(error))
+            continue
+        if obeyed and obeyed.goal is None:
+            conversation = f"conv_{secrets.token_hex(8)}" if obeyed.fresh else conversation
+            cli.out.print(obeyed.text)
+            continue
+        text, files = obeyed.goal if obeyed and obeyed.goal else message, () if run else attach or ()
+        run = block(runtime.start(agent, text, attachments=files, conversation_id=conversation, as_goal=bool(obeyed)))
         code, run = attend(cli, runtime, run, keyboard=keyboard, chatting=True)
         if code == 130 and not cli.out.interactive:
             break

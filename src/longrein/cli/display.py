@@ -216,6 +216,9 @@ class Display:
                 text = f"{approval['run_id']} needs approval to call {approval['tool']}: {approval['id']}"
                 self._note(styled((text, "yellow")))
 
+    def _on_warned(self, data: Data) -> None:
+        self._note(styled((data["text"], "yellow")))
+
     def _on_phase_changed(self, data: Data) -> None:
         self._phase = data["phase"]
         self._note(styled((f"Phase: {data['previous']} → {data['phase']}", "magenta")))

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from longrein.blocking import block, submit
+from longrein.chatting import Chat, parse
 from longrein.cli import report
 from longrein.cli.context import Cli
 from longrein.cli.display import Display
@@ -115,7 +116,14 @@ def _ask_approvals(cli: Cli, run: Run[Any]) -> bool:
 def _steer(cli: Cli, run: Run[Any], keyboard: Keyboard, display: Display) -> None:
     for line in keyboard.read():
         try:
-            block(run.steer(line, by=cli.user))
+            name = (parse(line) or ("", ""))[0]
+            chat = Chat(cli.runtime, run.conversation_id, cli.user, run.setup.model, None)
+            if name not in ("new", "model") and (obeyed := block(chat.obey(line))):
+                cli.out.note(obeyed.text)
+            elif name in ("new", "model"):
+                cli.out.warn("That command must wait until the run has ended, or until /stop.")
+            else:
+                block(run.steer(line, by=cli.user))
         except LongreinError:  # it has just ended, so this is the start of the next message
             keyboard.typed = f"{line} {keyboard.typed}".strip()
     display.typed = keyboard.typed

@@ -89,6 +89,7 @@ def request(conversation: str, state: State, action: Spawn, setup: Setup, own: L
         scope=run.request.scope or conversation,
         snapshot=tuple(state.entries.values()),
         briefing=action.briefing,
+        reply_to=run.request.reply_to,
     )
 
 
@@ -110,7 +111,7 @@ def follow_up(conversation: str, parent: RunState, child: str) -> ev.RunQueued:
         "kin": kin_of(conversation, parent, "follow_up"),
     }
     blank = {"goal": "", "files": (), "by": None, "is_goal": False, "client_driven": False, "briefing": None}
-    return parent.request.model_copy(update=own | blank)
+    return parent.request.model_copy(update=own | blank | {"titles": False})
 
 
 def _requested(state: State, event: ev.ChildRequested, time: float) -> State:

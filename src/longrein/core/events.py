@@ -13,8 +13,10 @@ from pydantic import BeforeValidator, Field, JsonValue
 from longrein.core.settings import Limits
 from longrein.core.text import clean
 from longrein.core.values import (
+    Address,
     Amount,
     Call,
+    Cause,
     Check,
     Entry,
     Failure,
@@ -84,6 +86,14 @@ class RunQueued(Command):
     briefing: str | None = None
     """A note for the model, ahead of the message."""
     reserve: Reserve | None = None
+    reply_to: Address | None = None
+    cause: Cause | None = None
+    titles: bool = False
+    """Its end has the conversation named, if that has not been tried."""
+
+    @property
+    def shown(self) -> str:
+        return self.cause.shown if self.cause else self.goal
 
     @property
     def delegated(self) -> bool:
@@ -137,6 +147,10 @@ class GrantRevoked(Command):
     resource: str
 
 
+class ConversationTitled(Command):
+    title: str
+
+
 class GoalSet(Command):
     text: str
 
@@ -182,6 +196,12 @@ class RunParked(Event):
     until: float | None = None
     """When a wait for approval is over."""
     on_children: bool = False
+
+
+class Warned(Event):
+    """Something that the run's owner should know, and that does not stop the run."""
+
+    text: str
 
 
 class SteerDelivered(Event):

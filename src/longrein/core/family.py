@@ -39,7 +39,7 @@ class Member(Value):
 def root_of(run: RunState) -> str | None:
     """`None` for a run that shares its limits with no other."""
     kin = run.request.kin
-    if kin and kin.role != "chat":
+    if kin and kin.role in ("child", "follow_up"):
         return kin.root
     return run.id if run.keeps else None
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from longrein.core import approvals, children, compaction, goals, limits, spending, staging
 from longrein.core import events as ev
 from longrein.core.history import NO_REPLY
-from longrein.core.modes import MODES
+from longrein.core.modes import mode_of
 from longrein.core.state import RunState, Size, State
 from longrein.core.values import FINAL_ANSWER, File, Goal
 
@@ -16,8 +16,9 @@ RunRule = Callable[[RunState, E, float], RunState]
 
 _RULES: dict[type[ev.Event], Rule[Any]] = {**staging.RULES, **approvals.RULES, **children.RULES, **goals.RULES}
 _RULES |= dict.fromkeys(
-    (ev.PhaseChanged, ev.AttemptJudged, ev.IntentsAdded, ev.ClaimDeferred), lambda state, event, time: state
-)  # these are for the run's mode alone
+    (ev.ConversationTitled, ev.PhaseChanged, ev.AttemptJudged, ev.IntentsAdded, ev.ClaimDeferred),
+    lambda state, event, time: state,
+)  # these are for the run's mode or for a table
 PATIENT_WAIT = 10
 """After a wait of this many seconds, asking the same thing again is polling and not a loop."""
 
@@ -28,7 +29,7 @@ def fold(state: State, records: Iterable[ev.Record]) -> State:
         run = state.run
         if run and before and run.id == before.id:
             run = spending.timed(before, run, event, time)
-        if run and (memory := MODES[run.request.setup.mode].fold(run, event)) is not run.memory:
+        if run and (memory := mode_of(run).fold(run, event)) is not run.memory:
             run = run._replace(memory=memory)
         state = State._make((seq, run, *state[2:]))  # the hottest line of the fold, and _replace is slow
     return state
@@ -111,9 +112,10 @@ def _started(state: State, event: ev.RunStarted, time: float) -> State:
     run = run._replace(clock=time, steers=unheard + run.steers)
     past = {**state.past, state.run.id: state.run} if state.run else state.past
     state = state._replace(run=run, queue=state.queue[1:], past=past, size=spending.grown(state.size, NO_REPLY))
-    if request.kin:  # no person typed it, so it opens nothing that is private
-        text = f"{request.briefing or ''}{request.goal}"
-        return state._replace(size=spending.grown(state.size, text, 3 * spending.MESSAGE_FRAMING, request.files))
+    if request.briefing:
+        state = state._replace(size=spending.grown(state.size, request.briefing, 2 * spending.MESSAGE_FRAMING))
+    if request.kin or request.cause:  # no person typed it, so it opens nothing that is private
+        return state._replace(size=spending.grown(state.size, request.goal, files=request.files))
     return staging.remind(_said(state, request.goal, request.files))
 
 
@@ -149,6 +151,11 @@ def _cancelled(state: State, event: ev.RunCancelled, time: float) -> State:
         return approvals.closed(state._replace(run=cancelled), run.id)
     queue = tuple(other for other in state.queue if other is not run)
     return state._replace(queue=queue, past={**state.past, run.id: cancelled})
+
+
+@_run_rule(ev.Warned)
+def _warned(run: RunState, event: ev.Warned, time: float) -> RunState:
+    return run._replace(warnings=(*run.warnings, event.text))
 
 
 @_run_rule(ev.RunPaused)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from longrein.core import children, commands, family
 from longrein.core import events as ev
 from longrein.core.limits import LIMIT_CODES
+from longrein.core.modes import title
 from longrein.core.settings import Limits
 from longrein.core.state import ENDED, Child, RunState, State
 from longrein.core.text import middle_out
@@ -29,6 +30,19 @@ def letters(conversation: str, new: Sequence[ev.Record], before: State, after: S
         was, run = before.find(run_id), after.find(run_id)
         if was and run and run.request.kin and run.request.kin.role == "child" and was.status not in ENDED:
             yield from _up(was, run, after)
+        elif was and run and was.status == "running" and run.status in ("done", "awaiting_review", "needs_input"):
+            yield from _naming(conversation, run)
+
+
+def _naming(conversation: str, run: RunState) -> Iterator[Letter]:
+    kin = run.request.kin
+    if kin and kin.role == "title" and (name := run.output):
+        yield Letter(
+            kin.conversation, lambda state, held, now: [ev.ConversationTitled(title=name)] if state.run else []
+        )
+    elif run.request.titles and (request := title.request(conversation, run)):
+        own = children.derived_id("conv", request.run)
+        yield Letter(own, lambda state, held, now: [] if state.seq else [request], request.owner)
 
 
 def _down(record: ev.Record, state: State) -> Iterator[Letter]:

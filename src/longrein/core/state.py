@@ -118,6 +118,7 @@ class RunState(NamedTuple):
     summary: tuple[int, str | None] = (0, None)
     """The turns so far and the output, when the run last wound up."""
     steers: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     parked_until: float | None = None
     last_round: int | None = None
     """The turns before a team's last round, while that lasts."""

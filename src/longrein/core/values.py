@@ -104,7 +104,7 @@ class Setup(Value):
 class Kin(Value):
     """How a run descends from another."""
 
-    role: Literal["child", "follow_up", "chat"]
+    role: Literal["child", "follow_up", "chat", "title"]
     conversation: str
     run: str
     root: str
@@ -116,6 +116,25 @@ class Kin(Value):
     """Its limit of seconds is what its parent had left."""
     own_seconds: float | None = None
     """The limit that it would have had otherwise."""
+
+
+class Address(Value):
+    """A place in a chat service."""
+
+    channel: str
+    chat: str
+    thread: str | None = None
+    message: str | None = None
+    """The one to reply to."""
+
+
+class Cause(Value):
+    """What started a run, where no person's message did."""
+
+    shown: str
+    """People see this in place of the prompt."""
+    facts: dict[str, str]
+    """Ids, names and hashes; never content."""
 
 
 class Amount(Value):

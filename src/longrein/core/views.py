@@ -47,6 +47,8 @@ def timeline_event(record: ev.Record) -> Event:
     if "cost" in data:
         data["cost"] = money.plain(money.dollars(data["cost"]))
     match event:
+        case ev.RunQueued() if event.cause:
+            data["cause"] = event.cause.facts
         case ev.LimitReached():
             data["code"] = event.error.code
         case ev.ToolFinished():
@@ -68,6 +70,8 @@ def content_event(record: ev.Record) -> Event:
         data = event.model_dump(mode="json", exclude=_NOT_SHOWN) | data
     if isinstance(event, ev.ModelReplied):
         data["calls"] = [_call(call) for call in event.calls]
+    elif isinstance(event, ev.RunQueued):
+        data["goal"] = event.shown
     elif isinstance(event, ev.CallAdded):
         data["call"] = _call(event.call)
     return Event(record.seq, event.type, timestamp(record.time), data)
@@ -85,7 +89,8 @@ def transcript(records: Iterable[ev.Record]) -> list[dict[str, Any]]:
     def add_goal(record: ev.Record) -> None:
         assert isinstance(record.event, ev.RunQueued)
         if not record.event.is_follow_up:
-            add(record, "user", _with_files(record.event.goal, record.event.files))
+            facts = {"cause": record.event.cause.facts} if record.event.cause else {}
+            add(record, "user", _with_files(record.event.shown, record.event.files), **facts)
 
     for record in records:
         match event := record.event:

@@ -22,6 +22,7 @@ from longrein.models.providers import Model
 from longrein.tools import builtin, control, ways
 from longrein.tools.define import Tool
 from longrein.tools.output import FinalAnswer
+from longrein.tools.toolset import Toolset
 
 MOST_WORKERS, MOST_ATTEMPTS = 100, 20
 NO_PHASES = "plan_exec is not enabled in its phase policy, so this run works in react mode."
@@ -38,7 +39,7 @@ class Definition(Generic[Output]):
     output_type: type[Output] | None = None
     name: str = "default"
     instructions: str = ""
-    tools: Sequence[Callable[..., Any] | str] = ()
+    tools: Sequence[Callable[..., Any] | Toolset | str] = ()
     """Functions, and the names of built-in tools that need no workspace."""
     limits: Limits = field(default_factory=Limits)
     mode: str = "react"
@@ -106,7 +107,7 @@ class Definition(Generic[Output]):
         names = [*self.toolbox(self.workspace is not None, True, self.mode, typed=False), *builtin.ON_REQUEST]
         for phase, listed in self.plan_exec.tools.items():
             for name in listed:
-                if name not in names and not set(name) & set("*?["):
+                if name not in names and not self.toolsets and not set(name) & set("*?["):
                     raise ConfigError(
                         f'The phase policy lists "{name}" for {phase}, but the agent has no such tool.'
                         f"{suggest(name, names)} Its tools are {', '.join(dict.fromkeys(names))}."
@@ -180,6 +181,8 @@ class Definition(Generic[Output]):
             raise ConfigError("An agent's tools must be a list.")
         found = []
         for item in self.tools:
+            if isinstance(item, Toolset):
+                continue
             if not isinstance(item, str):
                 found.append(item if isinstance(item, Tool) else Tool(item))
             elif item in builtin.BY_NAME:
@@ -190,6 +193,15 @@ class Definition(Generic[Output]):
                     f"Those are {', '.join(builtin.BY_NAME)}; file and shell tools come with a workspace."
                 )
         return found
+
+    @property
+    def toolsets(self) -> list[Toolset]:
+        return [item for item in self.tools if isinstance(item, Toolset)]
+
+    @property
+    def known_models(self) -> Sequence[Model]:
+        """Those whose settings a stored run can be given."""
+        return self.models
 
     def toolbox(self, workspace: bool, require_finish: bool, mode: str, *, typed: bool) -> dict[str, Tool]:
         given = builtin.for_workspace() if workspace else [control.finish] if require_finish else []

@@ -15,6 +15,7 @@ from longrein.core.modes import mode_of
 from longrein.core.policy import Policy
 from longrein.core.settings import Limits
 from longrein.core.state import RunState, State
+from longrein.core.text import clean
 from longrein.core.values import Setup
 from longrein.engine import routes
 from longrein.engine.definition import Definition, existing_folder
@@ -26,6 +27,7 @@ from longrein.models.wire import Encoder, alias
 from longrein.tools import builtin, control
 from longrein.tools.define import Context, Tool
 from longrein.tools.host import Host, Result
+from longrein.tools.toolset import Supply
 
 if TYPE_CHECKING:
     from longrein.sandbox.workspace import Workspace
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 
 def check_can_go_on(agent: Definition, setup: Setup, limits: Limits, caps: Caps) -> list[providers.Endpoint]:
     """Raise now what would stop the run later, before anything is stored."""
-    found = routes.endpoints(agent.models, setup.routes)
+    found = routes.endpoints(agent.known_models, setup.routes)
     for endpoint in found:
         routes.require_price(endpoint, limits, caps)
     if setup.workspace:
@@ -52,13 +54,30 @@ class Kit:
     _fingerprints: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.endpoints = routes.endpoints(self.agent.models, self.setup.routes)
-        self.redact = providers.Redactor(*(secret for endpoint in self.endpoints for secret in endpoint.secrets))
+        self.endpoints = routes.endpoints(self.agent.known_models, self.setup.routes)
+        self._secrets = [secret for endpoint in self.endpoints for secret in endpoint.secrets]
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
         self.tools = self.agent.toolbox(
             self.workspace is not None, self.setup.require_finish, self.setup.mode, typed=self.setup.typed
         )
-        self._real_names = {alias(name): name for name in self.tools if alias(name) != name}
         self.before_hooks = [hook.before_tool for hook in self.agent.hooks if hook.before_tool]
+        self._index()
+
+    def add(self, supplies: Sequence[Supply]) -> None:
+        """A supplied tool never takes the place of one that the agent has."""
+        for supply in supplies:
+            self.notes += filter(None, [supply.instructions])
+            self._secrets += supply.secrets
+            self.warnings += supply.warnings
+            for tool in supply.tools:
+                if self.tools.setdefault(tool.name, tool) is not tool:
+                    self.warnings.append(f'Two tools are named "{tool.name}", so the later one is left out.')
+        self._index()
+
+    def _index(self) -> None:
+        self.redact = providers.Redactor(*self._secrets)
+        self._real_names = {alias(name): name for name in self.tools if alias(name) != name}
         self.has_guards = bool(self.before_hooks) or any(
             callable(t.approval) or t.resources for t in self.tools.values()
         )
@@ -126,7 +145,9 @@ class Kit:
     def system(self, run: RunState, date: str, withheld: Sequence[str]) -> str:
         rights = sorted({self.tools[name].right or "" for name in withheld})
         tools = {name: tool.spec for name, tool in self.tools.items() if name not in withheld}
-        return self.redact(system_prompt(self.agent, run, self.workspace, tools, rights, date))
+        return self.redact(
+            "\n\n".join([system_prompt(self.agent, run, self.workspace, tools, rights, date), *map(clean, self.notes)])
+        )
 
     def fingerprint(
         self, run: RunState, endpoint: providers.Endpoint, specs: Sequence[ToolSpec], withheld: Sequence[str]

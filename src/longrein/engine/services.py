@@ -1,10 +1,12 @@
 """What all the runs of one open runtime share."""
 
 import asyncio
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from longrein import places
 from longrein.core.errors import ConfigError, RefusedError
@@ -15,6 +17,7 @@ from longrein.engine.definition import Definition, existing_folder
 from longrein.engine.kit import Kit
 from longrein.engine.live import Live
 from longrein.journal.journal import Journal
+from longrein.tools.toolset import Place
 
 if TYPE_CHECKING:
     from longrein.models.client import Client
@@ -29,6 +32,9 @@ class Services:
     deps: object = None
     live: Live = field(default_factory=Live)
     _client: "Client | None" = None
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+    _making: defaultdict[Hashable, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    _stack: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     @property
     def client(self) -> "Client":
@@ -40,6 +46,7 @@ class Services:
 
     async def close(self) -> None:
         self.live.fail(None, RefusedError("The runtime was closed before the run ended. Resume it.", code="closed"))
+        await self._stack.aclose()
         if self._client:
             await self._client.close()
         await self.journal.close()
@@ -53,10 +60,20 @@ class Services:
             code="no_agent",
         )
 
-    async def kit(self, conversation: str, run: RunState) -> Kit:
-        setup, agent = run.request.setup, self.agent(run)
+    async def shared(self, key: Hashable, factory: Callable[[], AbstractAsyncContextManager[Any]]) -> Any:
+        async with self._making[key]:
+            if key not in self._shared:
+                self._shared[key] = await self._stack.enter_async_context(factory())
+        return self._shared[key]
+
+    async def kit(self, conversation: str, run: RunState, agent: Definition | None = None) -> Kit:
+        setup, agent = run.request.setup, agent or self.agent(run)
         workspace = await self.workspace(conversation, setup.workspace, setup.sandbox) if setup.workspace else None
-        return Kit(run.id, agent, setup, workspace)
+        kit = Kit(run.id, agent, setup, workspace)
+        if (toolsets := agent.toolsets) and not (run.request.kin and run.request.kin.role == "title"):
+            place = Place(conversation, run, workspace, self.journal, self.shared)
+            kit.add(await asyncio.gather(*(toolset.open(place) for toolset in toolsets)))
+        return kit
 
     async def workspace(self, conversation: str, folder: str, sandbox: Sandbox | None) -> "Workspace":
         from longrein.sandbox.workspace import Workspace

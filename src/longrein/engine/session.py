@@ -15,6 +15,7 @@ from longrein.core.errors import LongreinError, RefusedError, StorageError
 from longrein.core.fold import extend, fold
 from longrein.core.history import History
 from longrein.core.state import ACTIVE, State
+from longrein.core.text import clean
 from longrein.engine.kit import Kit
 from longrein.engine.services import Services
 from longrein.journal.journal import Batch, Hold
@@ -67,6 +68,9 @@ class Session:
                 self.intend([ev.AddressChanged(route=place, base_url=endpoint.base_url)])
         if self._kit.workspace and self._kit.workspace.chosen != run.sandbox:
             self.intend([self._kit.workspace.chosen])
+        for text in self._kit.warnings:
+            if (text := self._kit.redact(clean(text))) not in self.state.current.warnings:
+                self.intend([ev.Warned(text=text)])
         return self._kit
 
     async def purses(self, *units: str) -> list[Purse]:

@@ -1,5 +1,6 @@
 """Making a child, and what its parent keeps back from it."""
 
+import copy
 import time
 from collections.abc import Sequence
 from itertools import product
@@ -111,7 +112,8 @@ def team_reserve(planner: Kit, policy: Policy, request: ev.RunQueued) -> Reserve
     models, cap = planner.endpoints, planner.endpoints[0].settings.max_output or LAST_ROUND_OUTPUT
     task = spending.grown(State().size, request.goal, FRAMING, request.files).bound
     first = _worst_case(models, _prefix(planner, policy, run) + task, min(cap, FIRST_OUTPUT))
-    working = Kit(run.id, planner.agent, setup, planner.workspace)
+    working = copy.copy(planner)
+    working.tools = {name: tool for name, tool in planner.tools.items() if name != "add_intents"}
     stake = _worst_case(models, _prefix(working, policy, worker) + min(task, 9000), min(cap, FIRST_OUTPUT))
     most = {"cost": limits.cost_limit(run), "tokens": request.limits.tokens or 0, "turns": request.limits.turns or 0}
     base, output = _prefix(planner, policy, run._replace(last_round=0)) + task, min(cap, LAST_ROUND_OUTPUT)

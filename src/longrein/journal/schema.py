@@ -83,8 +83,15 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE TABLE outbox (
             key INTEGER PRIMARY KEY,
             message TEXT NOT NULL,
+            channel TEXT,
+            chat TEXT,
+            sent INTEGER NOT NULL DEFAULT 0,
             due REAL NOT NULL DEFAULT 0,
             attempts INTEGER NOT NULL DEFAULT 0)""",
+        "CREATE INDEX outbox_by_chat ON outbox (channel, chat, key)",
+        "CREATE TABLE deliveries (id TEXT PRIMARY KEY, time REAL NOT NULL) WITHOUT ROWID",
+        "CREATE INDEX deliveries_by_time ON deliveries (time)",
+        "CREATE TABLE bookmarks (id TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
         """CREATE TABLE users (
             name TEXT PRIMARY KEY,
             role TEXT NOT NULL,

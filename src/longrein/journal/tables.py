@@ -86,6 +86,9 @@ def insert(
             run = after.find(record.run)
             assert run
             ledger.book(db, record, run.request.owner)
+        elif isinstance(record.event, ev.ConversationTitled):  # unless a person has named it meanwhile
+            sql = "UPDATE conversations SET title = ? WHERE key = ? AND settings LIKE ?"
+            db.execute(sql, (record.event.title, key, '%"auto_title": true%'))
         elif isinstance(record.event, _WRITES):
             writing = any(changes.writing for changes in after.changesets.values())
             db.execute("UPDATE conversations SET writing = ? WHERE key = ?", (writing, key))
@@ -121,7 +124,7 @@ def _is_running(state: State) -> bool:
 def _summarise(db: sqlite3.Connection, key: int, state: State, now: float) -> None:
     """When the conversation next needs a driver, and how it is listed. Only a person's own are."""
     first = next(iter(state.past.values()), None) or state.run or state.queue[0]
-    title = shorten(" ".join(first.request.goal[:400].split()) or some(f.name for f in first.request.files), 80)
+    title = shorten(" ".join(first.request.shown[:400].split()) or some(f.name for f in first.request.files), 80)
     db.execute(
         "UPDATE conversations SET due = ?, updated = ?, title = coalesce(title, ?) WHERE key = ?",
         (due(state, now), None if first.request.delegated else now, title.replace("\0", ""), key),

@@ -211,7 +211,7 @@ def suggested_model() -> str | None:
 
 
 def is_key_variable(name: str) -> bool:
-    return name.endswith(("_API_KEY", "_AUTH_TOKEN"))
+    return name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BOT_TOKEN", "_APP_TOKEN", "_APP_SECRET"))
 
 
 class Redactor:

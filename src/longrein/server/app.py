@@ -11,6 +11,7 @@ from fastapi.security import HTTPBearer
 
 from longrein import __version__
 from longrein.agent import Agent
+from longrein.channels import hub
 from longrein.core.errors import RefusedError
 from longrein.installation import Installation
 from longrein.server import admin, conversations, problems, reviews, runs, sessions, socket
@@ -33,6 +34,7 @@ def create_app(
     Otherwise it opens at its first request, and is not drained at the end.
     """
     installation = Installation(config, agents=agents, database=database, deps=deps)
+    hub.attach(installation)
     stack, opening = AsyncExitStack(), asyncio.Lock()
     opened = False
 

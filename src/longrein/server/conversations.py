@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from longrein.chatting import Obeyed
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
 from longrein.installation import Caller, Installation
@@ -19,6 +20,8 @@ router = APIRouter(prefix="/conversations", tags=["conversations"])
 class Settings(Body):
     agent: str | None = None
     mode: str | None = None
+    auto_title: bool | None = None
+    """Have the model name it after its first exchange."""
     title: Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,200}$")] | None = None
 
     def checked(self, here: Installation) -> Json:
@@ -34,16 +37,16 @@ class Message(Starting):
 
 
 async def send(here: Installation, who: Caller, conversation: str, body: Message, key: str | None = None) -> Json:
-    run = await here.start(
-        who,
-        body.message,
-        attachments=body.files,
-        conversation_id=conversation,
-        run_id=run_id_for(who.name, key),
-        limits=body.limits,
-        **body.model_dump(include={"agent", "mode", "as_goal"}),
+    known = await here.conversations.get(conversation)
+    more = body.model_dump(include={"agent", "mode", "as_goal"})
+    done = await here.say(
+        who, known, body.message, attachments=body.files, run_id=run_id_for(who.name, key), limits=body.limits, **more
     )
-    return shown(here, run)
+    if not isinstance(done, Obeyed):
+        return shown(here, done)
+    if done.fresh:
+        known = await here.conversations.create(known.owner, known.settings)
+    return {"command": done.command, "text": done.text, "conversation_id": known.id}
 
 
 @router.post("", status_code=201)
@@ -80,10 +83,17 @@ async def change_conversation(here: Here, conversation: OwnConversation, body: S
 
 @router.post("/{conversation_id}/messages", status_code=202)
 async def send_message(
-    here: Here, who: Who, conversation: OwnConversation, body: Message, idempotency_key: IdempotencyKey = None
+    here: Here,
+    who: Who,
+    conversation: OwnConversation,
+    body: Message,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
 ) -> Json:
-    """Gives the run that it starts, or that it answers."""
-    return await send(here, who, conversation.id, body, idempotency_key)
+    """Gives the run that it starts, or that it answers. A chat command gives 200 and its `text`."""
+    answer = await send(here, who, conversation.id, body, idempotency_key)
+    response.status_code = 200 if "command" in answer else 202
+    return answer
 
 
 @router.get("/{conversation_id}/history")

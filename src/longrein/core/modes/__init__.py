@@ -7,6 +7,7 @@ from longrein.core.modes.plan_exec import PlanExecMode
 from longrein.core.modes.reflexion import Reflexion
 from longrein.core.modes.rewoo import Rewoo
 from longrein.core.modes.team import Team
+from longrein.core.modes.title import Title
 from longrein.core.state import RunState
 
 MODES: Mapping[str, Mode] = {
@@ -16,7 +17,9 @@ MODES: Mapping[str, Mode] = {
     "reflexion": Reflexion(),
     "team": Team(),
 }
+_TITLE = Title()
 
 
 def mode_of(run: RunState) -> Mode:
-    return MODES[run.request.setup.mode]
+    kin = run.request.kin
+    return _TITLE if kin and kin.role == "title" else MODES[run.request.setup.mode]

@@ -1,0 +1,181 @@
+"""One channel at work: each message that comes in becomes a command or a run, exactly once."""
+
+import asyncio
+import importlib
+import json
+import logging
+import os
+import sqlite3
+import time
+from functools import partial
+from weakref import WeakValueDictionary
+
+from longrein import chatting, deciding
+from longrein.admission import Arrival
+from longrein.channels.protocol import Channel, Received
+from longrein.channels.sending import SHOWN_HASH, Sender, reason
+from longrein.config import ChannelTable
+from longrein.conversations import Conversation
+from longrein.core import attachments
+from longrein.core.errors import ConfigError, LongreinError, RefusedError, StorageError
+from longrein.core.replies import Button, Reply
+from longrein.core.text import clean, count
+from longrein.installation import Caller, Installation
+from longrein.journal import deliveries, outbox
+from longrein.run import Run
+
+VARIABLES = {
+    "slack": {"token": "SLACK_BOT_TOKEN", "app_token": "SLACK_APP_TOKEN"},
+    "telegram": {"token": "TELEGRAM_BOT_TOKEN"},
+    "discord": {"token": "DISCORD_BOT_TOKEN"},
+    "feishu": {"app_id": "FEISHU_APP_ID", "app_secret": "FEISHU_APP_SECRET"},
+}
+STRANGER = (
+    "I do not know you, so I cannot work for you. Ask my operator to add your id, `{sender}`, to channels.{name}.users."
+)
+STRANGER_SECONDS, MOST_STRANGERS = 600, 100
+"""A stranger is answered once in this time, and so many of them at most."""
+DECISIONS = "/approve ID, /deny ID [REASON]: decide a call\n/apply ID HASH, /undo ID, /discard ID: decide changes"
+log = logging.getLogger("longrein")
+
+
+def attach(here: Installation) -> None:
+    """Have the configured channels served while the installation is open. Raises ConfigError if one cannot be."""
+    for name, table in here.config.file.channels.items():
+        secrets = {}
+        for key, usual in VARIABLES[name].items():
+            secrets[key] = os.environ.get(getattr(table, key) or usual, "").strip()
+            if not secrets[key]:
+                raise ConfigError(f"channels.{name} needs its {key}. Set the variable {getattr(table, key) or usual}.")
+        try:
+            adapter = importlib.import_module(f"longrein.channels.{name}")
+        except ImportError:
+            raise ConfigError(f'channels.{name} needs its extra. In a clone: pip install ".[{name}]"') from None
+        here.duties.append(partial(_serve, here, name, partial(adapter.Adapter, api_url=table.api_url, **secrets)))
+
+
+async def _serve(here: Installation, name: str, make: partial[Channel]) -> None:
+    channel = make()
+    try:
+        await Hub(here, name, channel).run()
+    finally:
+        await channel.close()
+
+
+class Hub:
+    def __init__(self, here: Installation, name: str, channel: Channel) -> None:
+        self._here, self._name, self._channel = here, name, channel
+        self._sender = Sender(here, name, channel, self)
+        self._tasks = asyncio.TaskGroup()
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._strangers: dict[str, float] = {}
+
+    async def run(self) -> None:
+        async with self._tasks:
+            self._tasks.create_task(self._sender.relay())
+            pause = 0.5
+            while True:
+                began = time.monotonic()
+                try:
+                    await self._channel.listen(self)
+                except Exception as error:
+                    log.warning("The connection to %s is down, and will be made again: %s", self._name, reason(error))
+                pause = 0.5 if time.monotonic() - began > 60 else min(pause * 2, 60)
+                await asyncio.sleep(pause)
+
+    async def recall(self, name: str) -> str | None:
+        return await self._here.journal.read(partial(deliveries.bookmark, id=f"{self._name} {name}"))
+
+    async def note(self, name: str, value: str | None) -> None:
+        await self._here.journal.write(partial(deliveries.mark, id=f"{self._name} {name}", value=value))
+
+    async def receive(self, message: Received) -> None:
+        here, delivery = self._here, f"{self._name} {message.id}"
+        place = json.dumps([message.at.chat, message.at.thread, message.sender])
+        async with self._turns.setdefault(place, asyncio.Lock()):
+            if await here.journal.read(partial(deliveries.is_known, id=delivery)):
+                return
+            here.reload()
+            table = next((t for name, t in here.config.file.channels.items() if name == self._name), ChannelTable())
+            user = await here.administration.user(table.users.get(message.sender, ""))
+            try:
+                reply = await self._act(here.caller(user), table, message, delivery) if user else self._refuse(message)
+            except StorageError:
+                raise
+            except LongreinError as error:
+                reply = None if error.code == "repeat" else Reply(to=message.at, text=str(error))
+            if reply:
+                await here.journal.write(partial(_answer_once, delivery, reply))
+
+    def _refuse(self, message: Received) -> Reply | None:
+        now = time.monotonic()
+        self._strangers = {sender: when for sender, when in self._strangers.items() if now - when < STRANGER_SECONDS}
+        if message.sender in self._strangers or len(self._strangers) >= MOST_STRANGERS:
+            return None
+        self._strangers[message.sender] = now
+        return Reply(to=message.at, text=STRANGER.format(sender=message.sender, name=self._name))
+
+    async def _act(self, who: Caller, table: ChannelTable, message: Received, delivery: str) -> Reply | None:
+        text = clean(message.text)
+        if (command := chatting.parse(text)) and (reply := await self._decide(who, message, *command)):
+            return reply
+        place = json.dumps([message.at.chat, message.at.thread, who.name])
+        conversation = await self._conversation(who, table, place)
+        arrival = Arrival(reply_to=message.at, also=partial(deliveries.accept, id=delivery))
+        text = "/help" if command and command[0] == "start" else text
+        done = await self._here.say(who, conversation, text, attachments=await _fetched(message), arrival=arrival)
+        if isinstance(done, Run):
+            self._tasks.create_task(self._sender.stream(done, message.at))
+            return None
+        if done.fresh:
+            await self.note(place, (await self._here.conversations.create(who.name, conversation.settings)).id)
+        lines = done.text + f"\n{DECISIONS}" * (done.command == "help")
+        return Reply(to=message.at, text=lines.replace("\n", "  \n"))
+
+    async def _conversation(self, who: Caller, table: ChannelTable, place: str) -> Conversation:
+        """One for each thread and user, so that every run has its own sender's rights and money."""
+        conversations = self._here.conversations
+        if (id := await self.recall(place)) and (known := await conversations.find(id)):
+            return known
+        made = await conversations.create(who.name, {"agent": table.agent} if table.agent else {})
+        await self.note(place, made.id)
+        return made
+
+    async def _decide(self, who: Caller, message: Received, name: str, rest: str) -> Reply | None:
+        id, _, more = rest.partition(" ")
+        if name not in ("approve", "deny", "apply", "undo", "discard"):
+            return None
+        if not id:
+            raise ConfigError(f"/{name} needs the id that its message shows. Copy the command from there.")
+        if name in ("approve", "deny"):
+            decided = await deciding.decide(self._here, who, id, name == "approve", more.strip() or None)
+            return Reply(to=message.at, text=f"{decided['status'].capitalize()} by {who.name}.")
+        changeset, run = await deciding.changeset_for(self._here, who, id)
+        if name == "discard":
+            deciding.require_own(who, run, "discard these changes")
+            await changeset.discard(by=who.name)
+            return Reply(to=message.at, text="Discarded.")
+        who.require("apply", f"{name} changes")
+        if name == "undo":
+            return Reply(to=message.at, text=f"Undid {count(len(await changeset.undo(by=who.name)), 'change')}.")
+        reviewed = more.strip()
+        await changeset.apply(changeset.hash if reviewed == changeset.hash[:SHOWN_HASH] else reviewed, by=who.name)
+        undo = Button(label="Undo", command=f"/undo {id}")
+        return Reply(to=message.at, text=f"Applied by {who.name}. `{undo.command}` takes it back.", buttons=(undo,))
+
+
+def _answer_once(delivery: str, reply: Reply, db: sqlite3.Connection) -> None:
+    if not deliveries.is_known(db, delivery):
+        deliveries.accept(db, delivery)
+        outbox.post(db, reply)
+
+
+async def _fetched(message: Received) -> list[attachments.Attachment]:
+    if len(message.files) > attachments.MOST_FILES:
+        raise ConfigError(f"A message takes {attachments.MOST_FILES} attachments at most. Send the rest in another.")
+    try:
+        async with asyncio.timeout(120):
+            most = attachments.LARGEST_PDF + 1
+            return [attachments.Attachment(await file.fetch(most), file.name) for file in message.files]
+    except Exception as error:
+        raise RefusedError(f"An attachment could not be fetched ({reason(error)}). Send the message again.") from None

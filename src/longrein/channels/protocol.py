@@ -1,0 +1,70 @@
+"""What an adapter does. Users, commands, repeats, splitting, streaming and retries are the hub's."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from longrein.core.replies import Button
+from longrein.core.values import Address
+
+__all__ = ["Address", "Button", "Channel", "Download", "Inbox", "Received", "Unavailable", "Undeliverable"]
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    fetch: Callable[[int], Awaitable[bytes]]
+    """Reads at most so many bytes. It is called only for a known sender."""
+
+
+@dataclass(frozen=True)
+class Received:
+    """A message for the bot, without its mention of the bot; or a button's command."""
+
+    id: str
+    """The same each time that the service delivers it."""
+    sender: str
+    at: Address
+    text: str
+    files: Sequence[Download] = ()
+
+
+class Inbox(Protocol):
+    async def receive(self, message: Received) -> None:
+        """Returns once the message is stored. Acknowledge it to the service only then, and not if this raises."""
+
+    async def recall(self, name: str) -> str | None: ...
+
+    async def note(self, name: str, value: str | None) -> None:
+        """Keep a cursor or the like across restarts."""
+
+
+class Unavailable(Exception):
+    """The service is down or is limiting us. Any other exception is taken the same way."""
+
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class Undeliverable(Exception):
+    """The chat or the message is gone for good, so trying again cannot help."""
+
+
+class Channel(Protocol):
+    """Text is Markdown. An adapter converts it, and sees to it that it can mention nobody."""
+
+    longest: int
+    """UTF-16 units of Markdown that are sure to fit one message."""
+    edit_seconds: float
+    """The least time between two edits of a message."""
+
+    async def listen(self, inbox: Inbox) -> None:
+        """Until cancelled. If it raises, it is called again after a pause."""
+
+    async def send(self, to: Address, text: str, buttons: Sequence[Button], key: str) -> str:
+        """Gives the new message's id. `key` is the same for each attempt, for services that drop repeats."""
+
+    async def edit(self, to: Address, message: str, text: str, buttons: Sequence[Button]) -> None: ...
+
+    async def close(self) -> None: ...

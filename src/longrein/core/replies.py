@@ -1,0 +1,74 @@
+"""What a chat is told of a run that came from it: questions, approvals and ends."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from longrein.core import events as ev
+from longrein.core.state import RunState, State
+from longrein.core.values import Address, Value
+
+
+class Button(Value):
+    label: str
+    command: str
+    """Pressing it counts as sending this. At most 64 bytes."""
+
+
+class Reply(Value):
+    to: Address
+    text: str
+    """Markdown."""
+    buttons: tuple[Button, ...] = ()
+    run: str | None = None
+    """Its streamed draft, if it has one, becomes this reply."""
+    review: str | None = None
+    """The hash of the run's changes, which are to be shown after the text."""
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text)), 0)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def replies(records: Sequence[ev.Record], state: State) -> Iterator[Reply]:
+    for record in records:
+        event = record.event
+        if not isinstance(event, ev.ApprovalRequested | ev.RunParked | ev.RunEnded):
+            continue
+        run = state.find(record.run)
+        if run is None or (to := run.request.reply_to) is None:
+            continue
+        if isinstance(event, ev.ApprovalRequested):
+            yield _asking(to, run, event)
+        elif run.request.delegated:
+            continue
+        elif isinstance(event, ev.RunParked) and event.status == "needs_input":
+            yield Reply(to=to, text=run.question or "", run=run.id)
+        elif isinstance(event, ev.RunEnded) and (event.latency or event.error):  # not a review's end
+            if not (event.error and event.error.code == "interrupted"):
+                yield _ending(to, run, event, state)
+
+
+def _asking(to: Address, run: RunState, event: ev.ApprovalRequested) -> Reply:
+    """The exact call, with whatever could hide in it spelled out."""
+    arguments = json.dumps(json.loads(event.arguments), indent=2, ensure_ascii=False)
+    arguments = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in arguments)
+    who = f' It is for the role "{event.approvers}".' if event.approvers else ""
+    approve, deny = f"/approve {event.approval}", f"/deny {event.approval}"
+    text = (
+        f"**Approval needed.** {event.reason}{who}\n\n{fenced(f'{event.tool} {arguments}')}\n\n`{approve}` or `{deny}`"
+    )
+    buttons = Button(label="Approve", command=approve), Button(label="Deny", command=deny)
+    return Reply(to=to, text=text, buttons=buttons, run=run.id)
+
+
+def _ending(to: Address, run: RunState, event: ev.RunEnded, state: State) -> Reply:
+    answer = (
+        fenced(event.output, "json") if event.output and run.request.setup.typed and not event.error else event.output
+    )
+    parts = [answer, *(f"Open question: {question}" for question in event.open_questions)]
+    if event.error:
+        parts.append(f"**The run has failed ({event.error.code}).** {event.error.message}")
+    review = state.staged.hash if state.staged and state.entries else None
+    return Reply(to=to, text="\n\n".join(filter(None, parts)).strip() or "Done.", run=run.id, review=review)

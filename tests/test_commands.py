@@ -1,0 +1,49 @@
+"""The chat commands are the same in every door, and never reach the model."""
+
+from support import Held, by_task, said
+
+from longrein.testing.provider import call
+
+
+def test_in_the_terminal_chat(cli, model, home):
+    first, second = model("one", "Later.", call("finish", summary="met")), model("two")
+    (home / "longrein.toml").write_text(f'[models."openai-chat:other"]\nbase_url = "{second.url}"\n')
+    lines = (
+        "/HELP@bot",
+        "/usr/bin is gone",
+        "/status",
+        "/goal G",
+        "/goal",
+        "/model x",
+        "/model openai-chat:other",
+        "/new",
+        "hi",
+    )
+    done = cli("chat", *cli.flags(first), input="\n".join(lines).encode())
+    assert (
+        all(text in done.out for text in ("/compact", ": done, openai-chat:mock", "1. [met] G"))
+        and "provider:name" in done.err
+    )
+    assert [text for role, text in said(first, 1) if role == "user"] == ["/usr/bin is gone", "G"]
+    assert said(second) == [("user", "hi")]
+
+
+def test_over_http(server, model):
+    held = Held()
+    provider, other = model(then=by_task(go=[call("spawn", task="x")], x=[held])), model("other")
+    user = server.configure(provider, tables=f'[models."openai-chat:other"]\nbase_url = "{other.url}"').start().user()
+    conversation = user.call("POST", "/conversations")["id"]
+
+    def say(message, status=None):
+        return user.call("POST", f"/conversations/{conversation}/messages", {"message": message}, status)
+
+    runs = say("go"), say("queued")
+    held.reached.wait(30)
+    assert say("/stop@some_bot", 200)["text"] == "Stopped 3 runs."
+    held.go.set()
+    assert [user.rested(run)["status"] for run in runs] == ["cancelled"] * 2
+    assert "openai-chat:other" in say("/model openai:gpt", 422)["detail"] and say("/model openai-chat:other")
+    conversation = say("/new")["conversation_id"]
+    assert (
+        user.rested(say("hi"))["output"] == "other" and said(other) == [("user", "hi")] and len(provider.requests) == 2
+    )
