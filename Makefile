@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+NODE_READY := tests/node/node_modules/ready
 
 .PHONY: demo test lint format bench llama constraints
 
 demo: $(READY)
 	$(BIN)/longrein demo
 
-test: $(READY)
+test: $(READY) $(NODE_READY)
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: $(READY)
@@ -36,3 +37,7 @@ $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# Without npm, the tests that use these programs are skipped.
+$(NODE_READY): tests/node/package.json tests/node/package-lock.json
+	if command -v npm >/dev/null; then cd tests/node && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error && touch node_modules/ready; fi
