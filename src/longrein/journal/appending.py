@@ -13,6 +13,7 @@ from longrein.core.fold import extend, fold
 from longrein.core.letters import Letter, letters
 from longrein.core.state import State
 from longrein.journal import ledger, tables
+from longrein.journal.feed import Commit
 from longrein.journal.outbox import Outbox
 
 
@@ -25,6 +26,7 @@ class Appending:
     """By a conversation's key, some state of it that is committed."""
     told: dict[str, tuple[int, State]] = field(default_factory=dict)
     """The conversations that got a command, each with its key and its state now."""
+    commits: list[Commit] = field(default_factory=list)
 
     def command(self, letter: Letter, seen: State | None = None) -> bool:
         """Append what the letter decides on, for its conversation as it now stands. False if that is nothing."""
@@ -49,6 +51,7 @@ class Appending:
         self, key: int, conversation: str, new: Sequence[ev.Record], before: State, after: State, caps: ledger.Caps
     ) -> None:
         tables.insert(self.db, key, conversation, new, before, after)
+        self.commits.append(Commit(conversation, new, before))
         self.outbox.add(self.db, conversation, new, after, caps)
         for letter in *letters(conversation, new, before, after), *self._shared_grants(conversation, new, after):
             self.command(letter)

@@ -19,6 +19,7 @@ from longrein.core.policy import Directory
 from longrein.core.state import State
 from longrein.journal import directory, ledger, tables
 from longrein.journal.appending import Appending
+from longrein.journal.feed import Feed
 from longrein.journal.outbox import Outbox
 from longrein.journal.presence import Presence
 from longrein.journal.sqlite import Database, damaged
@@ -73,6 +74,8 @@ class Journal:
         self._known: dict[int, State] = {}
         self.watch = Watch(self._db)
         self.outbox = Outbox(self._db)
+        self.feeds: list[Feed] = []
+        self.read_blocking = self._db.read_blocking
 
     async def close(self) -> None:
         await self.watch.close()
@@ -145,6 +148,8 @@ class Journal:
         for conversation, (key, state) in appending.told.items():
             self._remember(key, state)
             self.watch.tell(conversation)
+        for feed in self.feeds:
+            feed.offer(appending.commits)
 
     def _remember(self, key: int, state: State) -> None:
         self._known[key] = max(self._known.pop(key, state), state, key=lambda known: known.seq)
