@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from longrein.agent import Agent
     from longrein.blocking import SyncRun
+    from longrein.changes.documents import Documents, Store
     from longrein.changeset import ChangeSet
     from longrein.core.attachments import Attachment
     from longrein.core.errors import ConfigError, LongreinError, NotFoundError, RefusedError, StorageError, ToolError
@@ -21,14 +22,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Agent", "Approval", "Attachment", "Budget", "ChangeSet", "ConfigError", "Context", "Hook", "Limits",
+    "Agent", "Approval", "Attachment", "Budget", "ChangeSet", "ConfigError", "Context", "Documents", "Hook", "Limits",
     "LongreinError", "Model", "NotFoundError", "PlanExec", "Policy", "Price", "RefusedError", "Role", "Rule", "Run",
-    "Runtime", "Sandbox", "StorageError", "SyncRun", "ToolError", "tool",
+    "Runtime", "Sandbox", "StorageError", "Store", "SyncRun", "ToolError", "tool",
 ]  # fmt: skip
 
 _HOMES = {
     "agent": ("Agent",),
     "blocking": ("SyncRun",),
+    "changes.documents": ("Documents", "Store"),
     "changeset": ("ChangeSet",),
     "core.errors": ("ConfigError", "LongreinError", "NotFoundError", "RefusedError", "StorageError", "ToolError"),
     "core.policy": ("Policy", "Role"),

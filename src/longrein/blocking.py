@@ -70,11 +70,23 @@ class SyncChangeSet(ChangeSetSnapshot):
     def patch(self) -> bytes:
         return block(self._async.patch())
 
+    def entries(self) -> list[dict[str, Any]]:
+        return block(self._async.entries())
+
+    def preview(self, path: str) -> str | None:
+        return block(self._async.preview(path))
+
+    def unpublished(self) -> list[str]:
+        return block(self._async.unpublished())
+
     def conflicts(self) -> list[str]:
         return block(self._async.conflicts())
 
     def apply(self, hash: str, *, only: Sequence[str] = (), commit: bool = False, by: str | None = None) -> Applied:
         return block(self._async.apply(hash, only=only, commit=commit, by=by))
+
+    def publish(self, *, by: str | None = None) -> list[str]:
+        return block(self._async.publish(by=by))
 
     def undo(self, token: str | None = None, *, by: str | None = None) -> tuple[str, ...]:
         return block(self._async.undo(token, by=by))

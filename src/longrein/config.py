@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from longrein import places
+from longrein.changes.documents import DocumentsTable
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
 from longrein.core.policy import ALL_AGENTS, DAY, Notify, Policy, Role
@@ -78,6 +79,7 @@ class AgentTable(Setting):
     goals: Flag = False
     subagents: tuple[str, ...] | None = None
     workspace: str | None = None
+    documents: DocumentsTable | None = None
     verify: str | None = None
     require_finish: Flag = False
     scope_gate: Flag = False
@@ -88,6 +90,7 @@ class AgentTable(Setting):
 
 class File(AgentTable):
     database: str | None = None
+    retention_days: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] | None = None
     budget: Budget = Field(default_factory=Budget)
     notify: Notify = Field(default_factory=Notify)
     approval_seconds: Annotated[Seconds, Field(gt=0)] = DAY
@@ -161,6 +164,10 @@ class Config:
     def _settings(self, name: str, model: str, folder: str | None) -> dict[str, Any]:
         table = self._table(name)
         workspace = str(self.path.parent / os.path.expanduser(table.workspace)) if table.workspace else folder
+        own = self.file.agents.get(name, AgentTable())
+        nearest = own if own.workspace or own.documents else self.file
+        documents = nearest.documents.load(self.path) if nearest.documents else None
+        workspace = None if documents and not nearest.workspace else workspace
         plain = (
             "instructions",
             "description",
@@ -177,6 +184,7 @@ class Config:
             "fallback": tuple(map(self.model, table.fallback)),
             "name": name,
             "workspace": workspace,
+            "documents": documents,
             "verify": table.verify if workspace else None,
             "workers": table.team.workers,
             "attempts": table.reflexion.attempts,

@@ -149,6 +149,11 @@ class ChangeSetSnapshot:
         return [finding for finding in self._changes.findings if finding.key in self._changes.entries]
 
     @property
+    def undo_token(self) -> str | None:
+        """Of the latest apply that has not been undone."""
+        return self._changes.applied[-1].token if self._changes.applied else None
+
+    @property
     def left_out(self) -> dict[str, str]:
         """What commands changed that will not be applied, with the reason for each."""
         return dict(self._seen.state.left) if self._changes.status == "open" else {}

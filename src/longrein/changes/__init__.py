@@ -1,1 +1,1 @@
-"""Change sets: the one mechanism for conflicts, apply and undo, and the folder as its target."""
+"""Change sets: the one mechanism for conflicts, apply and undo, and its targets, a folder and documents."""

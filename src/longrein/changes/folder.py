@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from longrein.changes import disk
+from longrein.changes.merge import merge_text
 from longrein.changes.target import ObstacleError
 from longrein.changes.validate import validate
 from longrein.core import events as ev
@@ -19,7 +20,7 @@ class Folder:
     """As in git, folders follow their files: they are made when needed and removed when emptied."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.place = root, str(root)
         self._made: set[str] = set()
 
     def version(self, key: str, blobs: Blobs | None = None) -> Version | None:
@@ -53,6 +54,12 @@ class Folder:
 
     def validate(self, entries: Sequence[Entry], blobs: Blobs) -> list[Finding]:
         return validate(entries, blobs)
+
+    def merge(self, base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:
+        return merge_text(base, ours, theirs)
+
+    def reversal(self, applied: Entry, blobs: Blobs) -> Entry:
+        return applied.reversed()
 
     def layout(self, entries: Sequence[Entry]) -> dict[str, int]:
         found = ((key, disk.look(self.root, key)) for key in _places(entries))

@@ -26,8 +26,8 @@ class Rebased:
 def rebase(target: Target, entries: Sequence[Entry], blobs: Blobs, *, force: bool = False) -> Rebased:
     """Merge three ways where that is clean.
 
-    A clash is left as it is, unless `force` is set. Then a text file gets conflict markers, and for
-    anything else the person's version wins and the entry is dropped.
+    A clash is left as it is, unless `force` is set. Then a text file gets conflict markers, a document
+    keeps the person's fields, and for anything else the person's version wins and the entry is dropped.
     """
     result = Rebased()
     conflicting, blocked = set(conflicts(target, entries)), set(target.obstacles(entries))
@@ -37,7 +37,7 @@ def rebase(target: Target, entries: Sequence[Entry], blobs: Blobs, *, force: boo
         except ObstacleError:
             blocked.add(entry.key)
             now = None
-        new, clean = (now, False) if entry.key in blocked else _merge(entry, now, blobs)
+        new, clean = (now, False) if entry.key in blocked else _merge(target, entry, now, blobs)
         if not clean:
             result.clashes.append(entry.key)
         if clean or force:
@@ -62,7 +62,7 @@ def absorb(target: Target, staged: Mapping[str, Entry], edits: Sequence[Entry], 
             result.clashes.append(edit.key)
             continue
         now = old.new if old else base
-        new, clean = (edit.new, True) if now == edit.base and not edit.raced else _merge(edit, now, blobs)
+        new, clean = (edit.new, True) if now == edit.base and not edit.raced else _merge(target, edit, now, blobs)
         if not clean or (new and (edit.key in folders or not files.isdisjoint(disk.parents(edit.key)))):
             result.clashes.append(edit.key)
         elif new != base:
@@ -72,7 +72,7 @@ def absorb(target: Target, staged: Mapping[str, Entry], edits: Sequence[Entry], 
     return result
 
 
-def _merge(entry: Entry, now: Version | None, blobs: Blobs) -> tuple[Version | None, bool]:
+def _merge(target: Target, entry: Entry, now: Version | None, blobs: Blobs) -> tuple[Version | None, bool]:
     """The merged version, and whether the merge was clean."""
     base, new = None if entry.raced else entry.base, entry.new
     if now == new:
@@ -84,7 +84,7 @@ def _merge(entry: Entry, now: Version | None, blobs: Blobs) -> tuple[Version | N
         return Version(hash=new.hash, mode=mode), True
     if base and new.hash == base.hash:
         return Version(hash=now.hash, mode=mode), True
-    merged = merge_text(blobs.get(base.hash) if base else b"", blobs.get(new.hash), blobs.get(now.hash))
+    merged = target.merge(blobs.get(base.hash) if base else b"", blobs.get(new.hash), blobs.get(now.hash))
     if merged is None:
         return now, False
     return Version(hash=blobs.put(merged[0]), mode=mode), merged[1] and not entry.raced

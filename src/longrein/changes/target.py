@@ -15,6 +15,9 @@ class ObstacleError(Exception):
 
 
 class Target(Protocol):
+    place: str
+    """Its name for people. One write at a time goes to a place."""
+
     def version(self, key: str, blobs: Blobs | None = None) -> Version | None:
         """What the key holds now. With `blobs`, its content is put there."""
 
@@ -22,6 +25,12 @@ class Target(Protocol):
         """The keys that could not be written even if their bases match, each with what is in its way."""
 
     def validate(self, entries: Sequence[Entry], blobs: Blobs) -> list[Finding]: ...
+
+    def merge(self, base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool] | None:
+        """The merged content, and whether the merge was clean; `None` if these cannot be merged."""
+
+    def reversal(self, applied: Entry, blobs: Blobs) -> Entry:
+        """What takes an applied entry back."""
 
     def layout(self, entries: Sequence[Entry]) -> dict[str, int]:
         """What must be noted before a write, so that it can be taken back exactly."""

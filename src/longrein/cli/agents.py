@@ -25,7 +25,7 @@ def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
         workspace = flags.folder or agent.workspace
     else:
         agent = Agent(**cli.config.agent(flags.agent or "default", flags.model))
-        workspace = flags.folder or "."
+        workspace = flags.folder or (None if agent.documents else ".")
     old = agent.sandbox
     sandbox: dict[str, Any] = old.model_dump() | {
         "mode": flags.sandbox or old.mode,
@@ -39,6 +39,7 @@ def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
     return replace(
         agent,
         workspace=workspace,
+        documents=None if workspace else agent.documents,
         base_url=flags.base_url or agent.base_url,
         mode=flags.mode or agent.mode,
         verify=flags.verify or agent.verify,

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from longrein import __version__
-from longrein.cli import accounting, chat, deciding, demo, looking, reviewing, running, serving, setting_up, users
+from longrein.cli import accounting, chat, deciding, demo, looking, reviewing, running, serving, setting_up, upkeep, users
 from longrein.cli.context import Cli
 from longrein.cli.options import ConfigFile
 from longrein.cli.output import Output
@@ -32,9 +32,10 @@ COMMANDS: dict[str, list[Callable[..., int | None]]] = {
         running.compact,
     ],
     "Decide": [deciding.approvals, deciding.approve, deciding.deny],
-    "Review": [reviewing.diff, reviewing.apply, reviewing.undo, reviewing.discard],
+    "Review": [reviewing.diff, reviewing.apply, reviewing.publish, reviewing.undo, reviewing.discard],
     "Look": [looking.runs, looking.show, looking.events, looking.transcript, accounting.usage, accounting.audit],
     "Serve": [serving.serve],
+    "Upkeep": [upkeep.backup, upkeep.restore, upkeep.export, upkeep.prune],
     "Set up": [setting_up.init, setting_up.doctor],
 }
 GROUPS: dict[str, tuple[str, list[Callable[..., int | None]]]] = {

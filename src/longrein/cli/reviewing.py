@@ -1,13 +1,14 @@
 """The commands that show, apply and take back a run's changes."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from longrein.blocking import block
 from longrein.changeset import ChangeSet
-from longrein.cli import report
+from longrein.cli import agents, report
 from longrein.cli.context import Cli
 from longrein.cli.options import Folder, RunId
 from longrein.cli.output import styled
@@ -24,7 +25,7 @@ def diff(
     refresh: Annotated[bool, Option("--refresh", help="First merge in what you have edited meanwhile.")] = False,
 ) -> int:
     """Show a run's changes. Without a terminal, this prints a patch for git apply."""
-    run, out = cli.find(run_id, folder), cli.out
+    run, out = _find(cli, run_id, folder), cli.out
     if refresh:
         block(_changeset(run).refresh(by=cli.user))
     changeset = run.changeset
@@ -48,7 +49,8 @@ def diff(
             if refresh
             else f"Merge your edits in: {cli.command('diff', run.id, '--refresh')}"
         )
-        out.warn(f"Conflict: {some(conflicts)} changed in the folder after being staged. {way_out}")
+        where = "" if run.setup.documents else " in the folder"
+        out.warn(f"Conflict: {some(conflicts)} changed{where} after being staged. {way_out}")
     return 1 if conflicts and refresh else 0
 
 
@@ -62,8 +64,8 @@ def apply(
     only: Annotated[list[str] | None, Option(metavar="PATH", help="Apply just this file or folder.")] = None,
     commit: Annotated[bool, Option("--commit", help="Make a git commit of the applied files.")] = False,
 ) -> int:
-    """Write a run's reviewed changes to the folder: all of them, or none."""
-    run = cli.find(run_id, folder)
+    """Write a run's reviewed changes: all of them, or none."""
+    run = _find(cli, run_id, folder)
     changeset = _changeset(run)
     if hash is None:
         if not cli.out.interactive:
@@ -82,19 +84,27 @@ def apply(
     return 0
 
 
+def publish(cli: Cli, run_id: RunId = None) -> None:
+    """Make a run's applied documents visible, where they are hidden."""
+    run = _find(cli, run_id, None)
+    published = block(_changeset(run).publish(by=cli.user))
+    cli.out.print(f"Published {count(len(published), 'document')} ({some(map(report.one_line, published))}).")
+    cli.out.value(run.to_dict() | {"published": published})
+
+
 def undo(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Take back a run's latest apply, byte for byte."""
-    run = cli.find(run_id, folder)
+    run = _find(cli, run_id, folder)
     files = block(_changeset(run).undo(by=cli.user))
-    cli.out.print(f"Undone: {count(len(files), 'file')} restored ({some(map(report.one_line, files))}).")
+    cli.out.print(f"Undone: {count(len(files), _noun(run))} restored ({some(map(report.one_line, files))}).")
     cli.out.value(run.to_dict() | {"undone": list(files)})
 
 
 def discard(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Drop a run's staged changes."""
-    run = cli.find(run_id, folder)
+    run = _find(cli, run_id, folder)
     block(_changeset(run).discard(by=cli.user))
-    cli.out.print("Discarded. The folder was not touched.")
+    cli.out.print(_discarded(run))
     cli.out.value(run.to_dict())
 
 
@@ -113,7 +123,7 @@ def ask_to_apply(cli: Cli, run: Run[Any], *, revisable: bool) -> str | None:
             return out.ask("What should change? ")
         if choice[0] == "d":
             block(changeset.discard(by=cli.user))
-            out.print("Discarded. The folder was not touched.")
+            out.print(_discarded(run))
         elif choice[0] == "y":
             try:
                 _apply(cli, run, hash, (), commit=False)
@@ -134,14 +144,38 @@ def _apply(cli: Cli, run: Run[Any], hash: str, only: Sequence[str], commit: bool
         if words is None:
             raise
         raise RefusedError(f"{error} Run: {cli.command('diff', run.id, *words)}", code=error.code) from None
-    done = f"Applied {count(len(applied.files), 'file')}." if applied.files else "These changes are applied already."
-    cli.out.print(styled((done, "green")))
+    done = f"Applied {count(len(applied.files), _noun(run))}."
+    cli.out.print(styled((done if applied.files else "These changes are applied already.", "green")))
+    if hidden := block(_changeset(run).unpublished()):
+        cli.out.print(f"Still hidden: {some(hidden)}. To publish: {cli.command('publish', run.id)}")
     if commit:
         made = f"Committed as {applied.commit[:10]}" if applied.commit else "No commit was made"
         cli.out.print(f"{made}. Files that git ignores are never committed.")
     if applied.partial:
         cli.out.warn("The rest stays staged. Any verification covered the whole change set, not this part alone.")
     return {"applied": list(applied.files), "commit": applied.commit, "undo_token": applied.undo_token}
+
+
+def _find(cli: Cli, run_id: str | None, folder: Path | None) -> Run[Any]:
+    """A run on documents comes with its agent, which alone knows their store and their schemas."""
+    if run_id is None and folder is None and cli.config.file.documents:
+        run_id = next((run.id for run in block(cli.runtime.runs()) if run.setup.documents and not run.parent_id), None)
+    run = cli.find(run_id, folder)
+    if not run.setup.documents:
+        return run
+    if not {"config", "import"} & run.setup.origin.keys():
+        raise ConfigError("This run works on the documents of a Python program. Review its changes in that program.")
+    settings = agents.config_of(cli, run.setup)
+    agent = agents.for_stored_run(settings, run.setup, None, None)
+    return block(agents.runtime_for(settings, cli.config.database, agent).get(run.id))
+
+
+def _noun(run: Run[Any]) -> str:
+    return "document" if run.setup.documents else "file"
+
+
+def _discarded(run: Run[Any]) -> str:
+    return f"Discarded. The {'documents were' if run.setup.documents else 'folder was'} not touched."
 
 
 def _changeset(run: Run[Any]) -> ChangeSet:

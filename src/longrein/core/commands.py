@@ -49,11 +49,13 @@ def _terms(request: ev.RunQueued) -> object:
 
 
 def _same_place(first: ev.RunQueued, new: ev.RunQueued) -> None:
-    if first.setup.workspace != new.setup.workspace:
+    was, now = (
+        f"the documents in {setup.documents}" if setup.documents else setup.workspace or "no folder"
+        for setup in (first.setup, new.setup)
+    )
+    if was != now:
         raise RefusedError(
-            f"This conversation works on {first.setup.workspace or 'no folder'}, "
-            f"not on {new.setup.workspace or 'no folder'}. Start a new conversation for that.",
-            code="conflict",
+            f"This conversation works on {was}, not on {now}. Start a new conversation for that.", code="conflict"
         )
 
 

@@ -548,11 +548,12 @@ class ChangesRefreshed(Review):
 
 
 class WriteStarted(Review):
-    """The intent to apply entries to the target, or to undo the last apply."""
+    """The intent to apply entries to the target, to undo the last apply, or to publish."""
 
-    public = ("changeset", "by", "undo")
+    public = ("changeset", "by", "undo", "publish")
     entries: tuple[Entry, ...]
     undo: bool = False
+    publish: bool = False
     token: str
     layout: dict[str, int]
     """What the target needs, beyond the entries, to put itself back: a folder's subfolders."""
@@ -564,6 +565,12 @@ class WriteAbandoned(Review):
 
 class ChangesApplied(Review):
     pass
+
+
+class ChangesPublished(ChangesApplied):
+    """What was written is the marker that makes these documents visible."""
+
+    documents: tuple[str, ...]
 
 
 class ChangesUndone(Review):

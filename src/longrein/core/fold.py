@@ -86,7 +86,13 @@ def _reopen(run: RunState, event: ev.UserReplied | ev.RunResumed) -> RunState:
 
 
 def _said(state: State, text: str, files: Sequence[File] = ()) -> State:
-    return state._replace(size=spending.grown(state.size, text, files=files), typed=(*state.typed, text))
+    return state._replace(size=spending.grown(state.size, text, files=files))
+
+
+def _typed(state: State, run: RunState, text: str, by: str | None) -> State:
+    """Only the owner's own words open what is private, and not those of an admin who drives the run."""
+    owner = run.request.owner
+    return state._replace(typed=(*state.typed, text)) if None in (by, owner) or by == owner else state
 
 
 @_rule(ev.RunQueued)
@@ -116,13 +122,14 @@ def _started(state: State, event: ev.RunStarted, time: float) -> State:
         state = state._replace(size=spending.grown(state.size, request.briefing, 2 * spending.MESSAGE_FRAMING))
     if request.kin or request.cause:  # no person typed it, so it opens nothing that is private
         return state._replace(size=spending.grown(state.size, request.goal, files=request.files))
-    return staging.remind(_said(state, request.goal, request.files))
+    return staging.remind(_said(_typed(state, run, request.goal, request.by), request.goal, request.files))
 
 
 @_rule(ev.UserReplied)
 def _replied(state: State, event: ev.UserReplied, time: float) -> State:
     run = _reopen(state.current, event)._replace(question=None, asked=time, replies=(), reply_due=True, rounds=0)
-    return staging.remind(_said(state._replace(run=run), event.text, event.files))
+    state = _typed(state._replace(run=run), run, event.text, event.by)
+    return staging.remind(_said(state, event.text, event.files))
 
 
 @_rule(ev.RunSteered)
@@ -133,6 +140,7 @@ def _steered(state: State, event: ev.RunSteered, time: float) -> State:
         timer = run.timer.model_copy(update={"until": time}) if run.timer and run.timer.call else run.timer
         return run.woken()._replace(steers=(*run.steers, event.text), timer=timer)
 
+    state = _typed(state, state.find(event.run) or state.current, event.text, event.by)
     return state._replace(run=state.run and steered(state.run), queue=tuple(map(steered, state.queue)))
 
 

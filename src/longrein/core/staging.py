@@ -104,6 +104,11 @@ def _applied(state: State, event: ev.ChangesApplied, time: float) -> State:
     return _tell(_put(state, changes), f"The user applied your changes to {some(keys)}.")
 
 
+def _published(state: State, event: ev.ChangesPublished, time: float) -> State:
+    changes = replace(state.changesets[event.changeset], writing=None)
+    return _tell(_put(state, changes), f"The user published {some(event.documents)}.")
+
+
 def _undone(state: State, event: ev.ChangesUndone, time: float) -> State:
     changes = state.changesets[event.changeset]
     undone = changes.applied[-1].entries
@@ -133,6 +138,7 @@ RULES: Mapping[type[ev.Event], Callable[[State, Any, float], State]] = {
     ev.WriteStarted: _write_started,
     ev.WriteAbandoned: _write_abandoned,
     ev.ChangesApplied: _applied,
+    ev.ChangesPublished: _published,
     ev.ChangesUndone: _undone,
     ev.ChangesDiscarded: _discarded,
 }

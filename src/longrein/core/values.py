@@ -78,6 +78,8 @@ class Setup(Value):
     scope_gate: bool = False
     stop_hooks: bool = False
     workspace: str | None = None
+    documents: str | None = None
+    """Where the documents are that it works on, in place of a workspace."""
     sandbox: Sandbox | None = None
     verify: str | None = None
     require_finish: bool = False

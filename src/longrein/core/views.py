@@ -27,7 +27,7 @@ AUDITED = tuple(
         ev.RunQueued, ev.UserReplied, ev.RunSteered, ev.RunPaused, ev.RunResumed, ev.RunCancelled, ev.LimitReached,
         ev.RunEnded, ev.SandboxChosen, ev.ToolFinished, ev.ApprovalRequested, ev.ApprovalDecided, ev.GrantRevoked,
         ev.ChangesRefreshed, ev.ChangesApplied, ev.ChangesUndone, ev.ChangesDiscarded,
-        ev.PhaseChanged, ev.ChildSpawned, ev.GoalSet, ev.SettingChanged,
+        ev.ChangesPublished, ev.PhaseChanged, ev.ChildSpawned, ev.GoalSet, ev.SettingChanged,
     )
 )  # fmt: skip
 """The timeline's events that the audit shows, across all runs."""

@@ -9,6 +9,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from longrein.changes.documents import Documents
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
 from longrein.core.rules import Rule
@@ -53,6 +54,8 @@ class Definition(Generic[Output]):
     description: str = ""
     """What this agent is for, as a parent is told."""
     workspace: str | os.PathLike[str] | None = None
+    documents: Documents | None = None
+    """An application's documents to work on, in place of a workspace."""
     sandbox: Sandbox = field(default_factory=Sandbox)
     verify: str | None = None
     """A command that must pass before the run may end."""
@@ -94,6 +97,10 @@ class Definition(Generic[Output]):
             raise ConfigError(
                 f'There is no mode "{self.mode}".{suggest(self.mode, MODES)} The modes are {", ".join(MODES)}.'
             )
+        if not isinstance(self.documents, Documents | None):
+            raise ConfigError(f"An agent's documents must be a Documents, not {self.documents!r}.")
+        if self.documents and self.workspace is not None:
+            raise ConfigError("An agent works on a workspace or on documents, and this one has both. Remove one.")
         if self.verify and self.workspace is None:
             raise ConfigError("verify is a command to run in the workspace, and this agent has none. Give it one.")
         for name, most in ("workers", MOST_WORKERS), ("attempts", MOST_ATTEMPTS):
@@ -129,6 +136,7 @@ class Definition(Generic[Output]):
                 rules=(*self.rules, *sub.rules),
                 hooks=(*self.hooks, *sub.hooks),
                 workspace=None,
+                documents=self.documents,
                 verify=None,
                 mode="react",
             )
@@ -203,8 +211,14 @@ class Definition(Generic[Output]):
         """Those whose settings a stored run can be given."""
         return self.models
 
-    def toolbox(self, workspace: bool, require_finish: bool, mode: str, *, typed: bool) -> dict[str, Tool]:
-        given = builtin.for_workspace() if workspace else [control.finish] if require_finish else []
+    def toolbox(
+        self, workspace: bool, require_finish: bool, mode: str, *, typed: bool, documents: bool = True
+    ) -> dict[str, Tool]:
+        """Without `documents`, it is for a run that began before the agent had any."""
+        if workspace or (documents and self.documents):
+            given = builtin.for_workspace() if workspace else builtin.for_documents()
+        else:
+            given = [control.finish] if require_finish else []
         given += [builtin.OF_MODES[name] for name in MODES[mode].tools] + [ways.spawn] * bool(self.subagents)
         final_answer = self.final_answer if typed else None
         box: dict[str, Tool] = {}
@@ -213,6 +227,16 @@ class Definition(Generic[Output]):
             if box.setdefault(item.spec.name, item) is not item:
                 raise ConfigError(f'Two tools are named "{item.name}". Rename one with tool(function, name="...").')
         return box | ({final_answer.name: final_answer} if final_answer else {})
+
+    def documents_of(self, setup: Setup) -> Documents:
+        """A run's changes must never reach other documents than those that they were staged on."""
+        if self.documents is None or self.documents._place != setup.documents:
+            raise ConfigError(
+                f'This run works on the documents in {setup.documents}, which the agent "{self.name}" no longer has. '
+                "Give them back.",
+                code="no_agent",
+            )
+        return self.documents
 
     def stands_for(self, setup: Setup) -> bool:
         """Whether this agent, which has the right name, may drive a run. Most agents are named "default"."""
@@ -240,13 +264,15 @@ class Definition(Generic[Output]):
             scope_gate=self.scope_gate,
             stop_hooks=any(hook.on_stop for hook in self.hooks),
             workspace=str(root) if root else None,
+            documents=self.documents._place if self.documents else None,
             sandbox=anchored(self.sandbox, root) if root else None,
             verify=self.verify,
             require_finish=self.require_finish,
             unattended=self.unattended,
             custom=bool(
                 self.tools or self.instructions or self.rules or self.hooks or self.final_answer or self.subagents
-            ),
+            )
+            or self.documents is not None,
             origin=dict(self.origin),
         )
 

@@ -32,7 +32,7 @@ async def prepare_gather(session: Session, action: Gather) -> Step:
     events: list[ev.Event] = []
     lines, clashes = [ended.error.message if ended.error else "", ended.text], list[str]()
     if ended.edits:
-        merged = await asyncio.to_thread(absorb, await target_of(session), state.entries, ended.edits, session.blobs)
+        merged = await asyncio.to_thread(absorb, target_of(session), state.entries, ended.edits, session.blobs)
         clashes = merged.clashes
         if merged.entries or merged.dropped:
             id = state.staged.id if state.staged else derived_id("cs", ended.child, "merged")

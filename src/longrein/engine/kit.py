@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from longrein.changes.stores import collection_of
 from longrein.core import children
 from longrein.core import events as ev
 from longrein.core.errors import ToolError
@@ -40,6 +41,8 @@ def check_can_go_on(agent: Definition, setup: Setup, limits: Limits, caps: Caps)
         routes.require_price(endpoint, limits, caps)
     if setup.workspace:
         existing_folder(setup.workspace)
+    if setup.documents:
+        agent.documents_of(setup)
     return found
 
 
@@ -58,8 +61,10 @@ class Kit:
         self._secrets = [secret for endpoint in self.endpoints for secret in endpoint.secrets]
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        setup = self.setup
+        self.documents = collection_of(self.agent.documents_of(setup)) if setup.documents else None
         self.tools = self.agent.toolbox(
-            self.workspace is not None, self.setup.require_finish, self.setup.mode, typed=self.setup.typed
+            bool(self.workspace), setup.require_finish, setup.mode, typed=setup.typed, documents=bool(self.documents)
         )
         self.before_hooks = [hook.before_tool for hook in self.agent.hooks if hook.before_tool]
         self._index()

@@ -17,6 +17,7 @@ from longrein.core.rules import Subject
 from longrein.core.values import Call
 from longrein.engine.kit import Kit
 from longrein.engine.session import Session
+from longrein.tools import documents
 from longrein.tools.define import Context, Tool
 from longrein.tools.host import Host
 
@@ -71,7 +72,12 @@ class Passage:
 
     @cached_property
     def key(self) -> str | None:
-        """Where a built-in tool's path really leads in the workspace."""
+        """Where a built-in tool's path really leads in the workspace, or the document that it names."""
+        if self.kit.documents and Host in self.tool.injected.values():
+            given = self.arguments
+            if self.tool.name == "create_document":
+                return f"{given['kind']}/{given['slug']}"
+            return given.get("id") if self.tool in documents.ALL else None
         path, workspace = self.arguments.get("path", False), self.kit.workspace
         if workspace and path is not False and Host in self.tool.injected.values():
             with suppress(ToolError, OSError):  # the tool itself will say what is wrong
@@ -84,6 +90,8 @@ class Passage:
             from longrein.tools.commands import parse
 
             return parse(self.arguments["command"])
+        if self.key and self.kit.documents:
+            return Subject([[self.key]])
         given = to_jsonable_python(self.arguments, fallback=str)
         paths = _strings(given.get("path"))
         named = paths + _strings(given.get("url"))

@@ -53,6 +53,36 @@ When the work is done, call finish. Its summary says what you changed and why, w
 done. As its verification give the command that proves the work: Longrein runs it, and the user sees the result. Put \
 what the user must decide in open_questions. If you were only asked a question, just answer it."""
 
+DOCUMENTS = """\
+# The documents
+You work on an application's JSON documents. An id is kind/name, and each kind has a schema. The kinds:
+{kinds}
+Nothing that you do changes the real documents. Your edits are staged: your tools see them at once, and when you \
+finish a person reviews them field by field and decides whether to apply them.
+
+# How to work
+- Look first. Find documents with list_documents and search_documents, and read one before you edit it. A name, a \
+date or a price that changes is often in several: search for it.
+- Before you add a field, an item or a document, call read_schema, and read a similar one for its tone and shape.
+- Change only what was asked for, in the language and style of the text around it. Set the innermost field that does \
+the job. Do not invent facts, such as dates, prices, names or links: ask, or leave them out and say so.
+- Calls of one turn run in their order, and positions in a list shift with each insertion, removal and move.
+- An edit that does not fit the schema is refused and changes nothing. Read why, and change your approach.
+- A new document stays hidden until a person publishes it, while an edit to a visible one shows once it is applied. \
+You cannot publish, hide or delete a document, nor change whether it is private.
+- A private document is closed to you until the user names it. Never copy its content into one that is not private, \
+unless the user asks for just that.
+
+# Finishing
+check_changes validates and renders what is staged; an invalid set cannot be presented. {ending}"""
+
+PRESENTING = """\
+When the work is done, call finish, with no verification. Its summary says in plain words what you changed and what \
+is not done, and never that anything is live. Put what the user must decide in open_questions. If you were only \
+asked a question, just answer it."""
+
+READING = "You can read an application's JSON documents, with the work that is staged so far. The kinds:\n{kinds}"
+
 CONFINED = "Commands run in a sandbox that shows the workspace and the installed toolchains, and {network}."
 UNCONFINED = "Commands run in a copy of the workspace and are not confined, so touch nothing outside it."
 VERIFY = "Before the run can end, the user's own check must pass: {command}"
@@ -63,7 +93,13 @@ UNATTENDED = "Nobody is there to answer questions. Decide for yourself, and stat
 TYPED = "When the work is done, give your answer by calling final_answer. Nothing else ends the run."
 REQUIRE_FINISH = "Only finish ends your work. A reply without a tool call is put to the user as a question."
 LACKING = "This user may not have you {what}, so you have no tools for that. If the task needs it, say so."
-RIGHTS = {"write": "edit files", "shell": "run commands"}
+RIGHTS = {
+    "write": "edit files",
+    "shell": "run commands",
+    "fields": "change fields",
+    "lists": "add, remove or move items of lists",
+    "create": "create documents",
+}
 CHILD = "Another agent has handed you this task, and gets your last reply or summary as its result."
 GOAL = (
     "The user's message is a goal. The run goes on until you end it with a call, so do that only once the goal is met."
@@ -89,6 +125,9 @@ def system_prompt(
         network = "has the network" if workspace.reach.network else "has no network"
         sandbox = UNCONFINED if workspace.kind == "none" else CONFINED.format(network=network)
         parts.append(WORKSPACE.format(name=workspace.root.name, sandbox=sandbox))
+    elif setup.documents:
+        kinds, ending = agent.documents_of(setup)._schemas.overview(), "" if setup.typed else PRESENTING
+        parts.append((READING if only_looks else DOCUMENTS).format(kinds=kinds, ending=ending).strip())
     if (workspace and not only_looks) or setup.typed:
         parts.append(TYPED if setup.typed else FINISHING)
     if lacking:

@@ -1,11 +1,11 @@
-"""What a person does with a change set: apply, undo, refresh and discard. Each needs the conversation's hold."""
+"""What a person does with a change set: apply, publish, undo, refresh and discard. Each needs the hold."""
 
 import asyncio
 import hashlib
 import hmac
 import posixpath
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +13,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from longrein.changes import disk, git
+from longrein.changes.collection import Collection
 from longrein.changes.folder import Folder
 from longrein.changes.merge import rebase
+from longrein.changes.stores import collection_of
 from longrein.changes.target import Target, carry_out, conflicts
 from longrein.core import events as ev
 from longrein.core.decide import ended_as_done
 from longrein.core.errors import ConfigError, RefusedError, StorageError
-from longrein.core.state import Changes, State, digest
+from longrein.core.state import Changes, RunState, State, digest
 from longrein.core.text import shorten, some, suggest
 from longrein.core.values import Entry
-from longrein.engine.definition import existing_folder
+from longrein.engine.definition import Definition, existing_folder
 from longrein.engine.session import Session
 
 LOCK_SECONDS = 60
@@ -50,15 +52,18 @@ class Review:
         return self.session.state.changesets[self.changeset]
 
     @property
-    def _folder(self) -> Folder:
-        return folder_of(self.session.state)
+    def _target(self) -> Target:
+        return target_of(self.session)
 
     async def apply(self, hash: str, only: Sequence[str], commit: bool) -> Applied:
-        changes, folder = self._changes, self._folder
+        changes, target = self._changes, self._target
+        if commit and not isinstance(target, Folder):
+            raise ConfigError("Only changes to a workspace can be committed. Apply these without a commit.")
+        root = Path(target.place)
         if changes.status == "applied" and hash in (changes.hash, digest(changes.applied[-1].entries)):
             last, made = changes.applied[-1], None
-            if commit and not await asyncio.to_thread(conflicts, folder, [entry.reversed() for entry in last.entries]):
-                made = await asyncio.to_thread(git.commit, folder.root, [e.key for e in last.entries], self._message())
+            if commit and not await asyncio.to_thread(conflicts, target, [entry.reversed() for entry in last.entries]):
+                made = await asyncio.to_thread(git.commit, root, [e.key for e in last.entries], self._message())
             return Applied((), last.token, partial=False, commit=made)
         if not changes.entries and changes.status != "applied":
             raise RefusedError("Nothing is staged: these changes were discarded or taken back.", code="wrong_state")
@@ -68,16 +73,32 @@ class Review:
                 code="changed",
             )
         entries = _chosen(changes, only)
-        findings = await asyncio.to_thread(folder.validate, entries, self.session.blobs)
+        findings = await asyncio.to_thread(target.validate, entries, self.session.blobs)
         if errors := [f"{finding.key}: {finding.message}" for finding in findings if finding.error]:
             raise RefusedError(f"The change set is invalid. {some(errors)} Reply to have it fixed.", code="invalid")
         if commit:
-            await asyncio.to_thread(git.check_can_commit, folder.root, [entry.key for entry in entries])
-        refusal = "Nothing was applied: {} changed in the folder after being staged. Refresh the diff to merge."
-        token = await self._write(entries, refusal, undo=False)
+            await asyncio.to_thread(git.check_can_commit, root, [entry.key for entry in entries])
+        where = " in the folder" * isinstance(target, Folder)
+        refusal = f"Nothing was applied: {{}} changed{where} after being staged. Refresh the diff to merge."
+        token = await self._write(entries, refusal)
         keys = tuple(entry.key for entry in entries)
-        made = await asyncio.to_thread(git.commit, folder.root, keys, self._message()) if commit else None
+        made = await asyncio.to_thread(git.commit, root, keys, self._message()) if commit else None
         return Applied(keys, token, partial=len(entries) < len(changes.entries), commit=made)
+
+    async def publish(self) -> list[str]:
+        target, applied, blobs = self._target, applied_entries(self._changes), self.session.blobs
+        if not isinstance(target, Collection):
+            raise RefusedError("Only documents are published. These are changes to files.", code="wrong_state")
+        if not (hidden := await asyncio.to_thread(target.unpublished, applied)):
+            why = "none of these documents is hidden" if applied else "these changes are not applied. Apply them first"
+            raise RefusedError(f"There is nothing to publish: {why}.", code="wrong_state")
+        entries = await asyncio.to_thread(lambda: [target.publication(e, blobs) for e in applied if e.key in hidden])
+        refusal = (
+            "Nothing was published: {} changed after the apply, so that is not what was reviewed here. "
+            "Publish the later change first, or revert it."
+        )
+        await self._write(entries, refusal, publish=True)
+        return hidden
 
     async def undo(self, token: str | None) -> tuple[str, ...]:
         if not self._changes.applied:
@@ -86,18 +107,26 @@ class Review:
         if token is not None and not hmac.compare_digest(token.encode(errors="replace"), last.token.encode()):
             raise RefusedError("That is not the undo token of the latest apply.", code="bad_token")
         refusal = "Nothing was undone: {} changed after the apply, and undoing would overwrite that. Revert it first."
-        await self._write([entry.reversed() for entry in last.entries], refusal, undo=True)
+        target, blobs = self._target, self.session.blobs
+        entries = await asyncio.to_thread(lambda: [target.reversal(entry, blobs) for entry in last.entries])
+        await self._write(entries, refusal, undo=True)
         return tuple(entry.key for entry in last.entries)
 
     async def refresh(self) -> tuple[str, ...]:
         entries, session = list(self._changes.entries.values()), self.session
-        rebased = await asyncio.to_thread(rebase, self._folder, entries, session.blobs)
+        rebased = await asyncio.to_thread(rebase, self._target, entries, session.blobs)
         if rebased.entries or rebased.dropped:
             merged, dropped = tuple(rebased.entries), tuple(rebased.dropped)
             event = ev.ChangesRefreshed(
                 run=self.run, changeset=self.changeset, by=self.by, entries=merged, dropped=dropped
             )
             await _conclude(session, event)
+        if self._changes.status == "open":
+            entries = list(self._changes.entries.values())
+            findings = tuple(await asyncio.to_thread(self._target.validate, entries, session.blobs))
+            if findings != self._changes.findings:
+                session.record([ev.ChangesValidated(findings=findings)])
+                await session.commit()
         return tuple(rebased.clashes)
 
     async def discard(self) -> None:
@@ -110,20 +139,20 @@ class Review:
             )
         if changes.status != "discarded":
             await _conclude(session, ev.ChangesDiscarded(run=self.run, changeset=self.changeset, by=self.by))
-        if changes.status == "open":
-            root = Path(session.state.current.request.setup.workspace or "")
+        if changes.status == "open" and (workspace := session.state.current.request.setup.workspace):
+            root = Path(workspace)
             with suppress(OSError, ConfigError):  # it is only a cache
                 await asyncio.to_thread(
                     disk.remove, view_folder(root, session.services.journal.path, session.conversation)
                 )
 
-    async def _write(self, entries: Sequence[Entry], refusal: str, *, undo: bool) -> str:
-        folder, session = self._folder, self.session
-        async with _locked(session, folder):
-            if blocked := await asyncio.to_thread(folder.obstacles, entries):
+    async def _write(self, entries: Sequence[Entry], refusal: str, *, undo: bool = False, publish: bool = False) -> str:
+        target, session = self._target, self.session
+        async with _locked(session, target):
+            if blocked := await asyncio.to_thread(target.obstacles, entries):
                 ways = some(f"{obstacle} is in the way of {key}" for key, obstacle in blocked.items())
                 raise RefusedError(f"Nothing was changed: {ways}. Move or remove that first.", code="conflict")
-            if changed := await asyncio.to_thread(conflicts, folder, entries):
+            if changed := await asyncio.to_thread(conflicts, target, entries):
                 raise RefusedError(refusal.format(some(changed)), code="conflict")
             write = ev.WriteStarted(
                 run=self.run,
@@ -131,12 +160,13 @@ class Review:
                 by=self.by,
                 entries=tuple(entries),
                 undo=undo,
+                publish=publish,
                 token=secrets.token_hex(16),
-                layout=await asyncio.to_thread(folder.layout, entries),
+                layout=await asyncio.to_thread(target.layout, entries),
             )
             session.record([write])
             await session.commit()
-            if reason := await _finish(session, folder, write):
+            if reason := await _finish(session, target, write):
                 raise StorageError(f"Nothing was changed: {reason}. Fix that and try again.", code="not_written")
         return write.token
 
@@ -151,26 +181,40 @@ def folder_of(state: State) -> Folder:
     return Folder(existing_folder(state.current.request.setup.workspace or ""))
 
 
-async def target_of(session: Session) -> Target:
-    return folder_of(session.state)
+def target_of(session: Session) -> Target:
+    return target_for(session.state, session.services.agent)
+
+
+def target_for(state: State, agent: Callable[[RunState], Definition]) -> Target:
+    """A folder is known by its path. Documents need the agent, which has their store and their schemas."""
+    setup = state.current.request.setup
+    return collection_of(agent(state.current).documents_of(setup)) if setup.documents else folder_of(state)
+
+
+def applied_entries(changes: Changes) -> list[Entry]:
+    """For each key, the latest."""
+    return list({entry.key: entry for write in changes.applied for entry in write.entries}.values())
 
 
 async def recover(session: Session) -> None:
-    """End an apply or an undo that a crash cut off: wholly done, or wholly taken back."""
+    """End a write that a crash cut off: wholly done, or wholly taken back."""
     for changes in session.state.changesets.values():
         if changes.writing:
-            folder = folder_of(session.state)
-            async with _locked(session, folder):
-                await _finish(session, folder, changes.writing)
+            target = target_of(session)
+            async with _locked(session, target):
+                await _finish(session, target, changes.writing)
 
 
-async def _finish(session: Session, folder: Folder, write: ev.WriteStarted) -> str | None:
+async def _finish(session: Session, target: Target, write: ev.WriteStarted) -> str | None:
     from longrein.sandbox.workspace import in_thread
 
     layout = session.state.changesets[write.changeset].applied[-1].layout if write.undo else None
-    reason = await in_thread(lambda: carry_out(folder, write, session.blobs, layout))
+    reason = await in_thread(lambda: carry_out(target, write, session.blobs, layout))
     if reason:
         end: ev.Review = ev.WriteAbandoned(run=write.run, changeset=write.changeset, by=write.by, reason=reason)
+    elif write.publish:
+        published = tuple(entry.key for entry in write.entries)
+        end = ev.ChangesPublished(run=write.run, changeset=write.changeset, by=write.by, documents=published)
     else:
         end = (ev.ChangesUndone if write.undo else ev.ChangesApplied)(
             run=write.run, changeset=write.changeset, by=write.by
@@ -202,9 +246,9 @@ def _chosen(changes: Changes, only: Sequence[str]) -> list[Entry]:
 
 
 @asynccontextmanager
-async def _locked(session: Session, folder: Folder) -> AsyncIterator[None]:
-    """Two conversations must not write to one folder at once."""
-    name = hashlib.sha256(bytes(folder.root)).hexdigest()[:16]
+async def _locked(session: Session, target: Target) -> AsyncIterator[None]:
+    """Two conversations must not write to one place at once."""
+    name = hashlib.sha256(target.place.encode(errors="surrogateescape")).hexdigest()[:16]
     lock = FileLock(session.services.journal.state_folder / "folders" / name, thread_local=False)
     for _ in range(LOCK_SECONDS * 20):
         with suppress(Timeout):
@@ -212,7 +256,7 @@ async def _locked(session: Session, folder: Folder) -> AsyncIterator[None]:
             break
         await asyncio.sleep(0.05)
     else:
-        raise RefusedError(f"Another apply to {folder.root} is under way. Try again.", code="busy")
+        raise RefusedError(f"Another apply to {target.place} is under way. Try again.", code="busy")
     try:
         yield
     finally:

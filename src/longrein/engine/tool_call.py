@@ -134,4 +134,5 @@ def _host(passage: Passage) -> Host:
         session.publish("tool_output", call=call.id, text=redact(text))
 
     usable = passage.kit.usable(session.state, passage.policy)
-    return Host(session.state, call, session.blobs, passage.kit.workspace, show, passage.opened, usable)
+    workspace, documents = passage.kit.workspace, passage.kit.documents
+    return Host(session.state, call, session.blobs, workspace, show, passage.opened, usable, documents)

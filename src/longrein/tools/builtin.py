@@ -7,10 +7,16 @@ ON_REQUEST = {
     t.name: t
     for t in (control.finish, control.ask_user, control.plan_tasks, control.update_task, control.wait, ways.spawn)
 }
-"""These come with a workspace. Without one, an agent names those that it wants."""
+"""These come with a workspace or documents. Without either, an agent names those that it wants."""
 GOALS = {t.name: t for t in (ways.set_goal, ways.close_goal)}
 BY_NAME = ON_REQUEST | GOALS
 OF_MODES = GOALS | {t.name: t for t in (ways.advance_phase, ways.run_plan, ways.add_intents)}
+
+
+def for_documents() -> list[Tool]:
+    from longrein.tools import documents
+
+    return [*documents.ALL, *ON_REQUEST.values(), control.read_result]
 
 
 def for_workspace() -> list[Tool]:

@@ -9,16 +9,14 @@ from pydantic import Field
 
 from longrein.changes import disk
 from longrein.changes.folder import Folder
-from longrein.changes.merge import rebase
-from longrein.changes.target import conflicts
 from longrein.changes.view import Node, View
 from longrein.core import events as ev
-from longrein.core import staging
 from longrein.core.blobs import content_hash
 from longrein.core.errors import ToolError
 from longrein.core.text import some
 from longrein.core.textfile import TextFile, decode
-from longrein.core.values import Entry, Version
+from longrein.core.values import Version
+from longrein.tools.checking import check
 from longrein.tools.define import tool
 from longrein.tools.host import Host, Result
 from longrein.tools.reading import as_text, check_not_private
@@ -138,27 +136,4 @@ def check_changes(
     merge: Annotated[bool, Field(description="Bring in edits that the user has made to the same files.")] = False,
 ) -> Result:
     """List what is staged and have it validated. An invalid change set cannot be presented."""
-    target, entries = Folder(host.view.root), dict(host.state.entries)
-    lines, events = list[str](), list[ev.Event]()
-    if merge and host.state.staged:
-        rebased = rebase(target, list(entries.values()), host.blobs, force=True)
-        entries = staging.merged(entries, rebased.entries, rebased.dropped)
-        changeset = host.state.staged.id
-        events.append(
-            ev.ChangesStaged(changeset=changeset, entries=tuple(rebased.entries), dropped=tuple(rebased.dropped))
-        )
-        lines += (_clash(key, entries.get(key)) for key in rebased.clashes)
-    findings = target.validate(list(entries.values()), host.blobs)
-    lines += (f"{'Error' if finding.error else 'Warning'}: {finding.key}: {finding.message}" for finding in findings)
-    if edited := conflicts(target, list(entries.values())):
-        lines.append(f"Warning: the user has edited {some(edited)} meanwhile. Call check_changes with merge=true.")
-    invalid = any(finding.error for finding in findings)
-    verdict = "The change set is invalid." if invalid else "The change set is valid." if entries else ""
-    text = "\n".join([staging.summary(entries), *lines, verdict]).strip()
-    return Result(text, [*events, ev.ChangesValidated(findings=tuple(findings))], "negative" if invalid else "ok")
-
-
-def _clash(key: str, entry: Entry | None) -> str:
-    if entry:
-        return f"Your edit and the user's clash in {key}. Read it, and resolve any conflict markers."
-    return f"Your edit and the user's clash in {key}. Theirs was kept; redo yours if it is still wanted."
+    return check(host, Folder(host.view.root), merge, "Read it, and resolve any conflict markers.")

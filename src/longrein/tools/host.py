@@ -14,6 +14,7 @@ from longrein.core.values import Call, Entry, File, Outcome
 from longrein.tools.define import Injected
 
 if TYPE_CHECKING:
+    from longrein.changes.collection import Collection as Documents
     from longrein.changes.view import View
     from longrein.sandbox.workspace import Workspace
 
@@ -43,6 +44,7 @@ class Host(Injected):
     """A private file that a person has opened for this call."""
     tools: Collection[str] = ()
     """All that the run has, whether or not they are offered now."""
+    documents: "Documents | None" = None
 
     @cached_property
     def view(self) -> "View":
