@@ -21,6 +21,7 @@ from longrein.engine.engine import Engine
 from longrein.engine.kit import check_can_go_on
 from longrein.engine.session import busy
 from longrein.journal.ledger import LedgerEntry
+from longrein.journal.tables import pruned
 from longrein.messages import Attachments, Incoming, incoming
 from longrein.models.providers import Redactor
 from longrein.snapshot import Output, RunSnapshot, Seen
@@ -123,7 +124,8 @@ class Run(RunSnapshot[Output]):
     async def transcript(self) -> list[dict[str, Any]]:
         """The conversation up to and including this run."""
         records = await self._records(0)
-        last = max(record.seq for record in records if record.run == self.id)
+        if not (last := max((record.seq for record in records if record.run == self.id), default=0)):
+            raise pruned(self.conversation_id)
         begun = {self.id, *(r.run for r in records[:last] if isinstance(r.event, ev.RunStarted))}
         return views.transcript(record for record in records[:last] if record.run in begun)
 
@@ -236,8 +238,8 @@ class Run(RunSnapshot[Output]):
         said: Incoming | None = None,
     ) -> Self:
         def decide_now(state: State, held: bool, now: float) -> Sequence[ev.Event]:
-            run = state.find(self.id)
-            assert run
+            if (run := state.find(self.id)) is None:
+                raise pruned(self.conversation_id)
             return decide(state, run, held, now)
 
         agent = self._engine.find_agent(self._seen.run)

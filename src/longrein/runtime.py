@@ -229,7 +229,7 @@ class Runtime:
             journal = engine.services.journal
             found = await journal.approvals(id, owner)
             states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
-        stored = (states[conversation].approvals[id] for id, conversation in found)
+        stored = filter(None, (states[conversation].approvals.get(id) for id, conversation in found))
         return [Approval.of(approval.request, approval.run) for approval in stored]
 
     async def _list(self, limit: int, before: str | None = None, **equal: str | None) -> list[Run[Any]]:
@@ -237,6 +237,7 @@ class Runtime:
             journal = engine.services.journal
             found = await journal.runs(limit, before, **equal)
             states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
+            found = [(id, conversation) for id, conversation in found if states[conversation].find(id)]  # or pruned
             runs: list[Run[Any]] = [Run(engine, conversation, id, states[conversation]) for id, conversation in found]
             for run in runs:
                 await run._look_around()

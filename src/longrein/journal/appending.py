@@ -39,6 +39,8 @@ class Appending:
         assert head
         if owner is not None and head.owner != owner:
             raise NotFoundError(f'There is no conversation "{conversation}" of this owner. Use another id.')
+        if seen and seen.seq and tables.outlived(db, head.key, seen):
+            seen = None
         earlier = self.told.get(conversation, (0, State()))[1], self.known.get(head.key, State()), seen or State()
         start = max(earlier, key=lambda state: state.seq)
         before, now = fold(start, tables.records(db, conversation, start.seq)), time.time()

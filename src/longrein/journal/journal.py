@@ -70,7 +70,7 @@ class Journal:
         self._presence = Presence(self.state_folder / "holders")
         self._holds: dict[str, Hold] = {}
         self.directory = self._db.read_blocking(lambda db: directory.load(db, Directory()))
-        self.read, self.write = self._db.read, self._db.write
+        self.read, self.write, self.shrink = self._db.read, self._db.write, self._db.shrink
         self._known: dict[int, State] = {}
         self.watch = Watch(self._db)
         self.outbox = Outbox(self._db)
@@ -161,8 +161,8 @@ class Journal:
         claim = Hold(conversation)
 
         def work(db: sqlite3.Connection) -> Hold | None:
-            head = tables.head(db, conversation)
-            assert head
+            if (head := tables.head(db, conversation)) is None:
+                raise tables.pruned(conversation)
             if self._holds.get(conversation) is not claim and self._is_held(conversation, head):
                 return None
             try:

@@ -127,11 +127,26 @@ def entries(db: sqlite3.Connection, run: str) -> list[LedgerEntry]:
     ]
 
 
+def carry_over(db: sqlite3.Connection, conversation: str) -> None:
+    """Keep each day's sums of a conversation that is being pruned, so that no total changes."""
+    db.execute(
+        "INSERT INTO pruned_calls (time, model, agent, owner, state, calls, cost, input, cached, output) "
+        "SELECT min(time), model, agent, owner, state, count(*), sum(cost), sum(input), sum(cached), sum(output) "
+        "FROM ledger JOIN runs ON id = run WHERE conversation = ? "
+        f"GROUP BY {_COLUMNS['day']}, model, agent, owner, state, cost IS NULL",
+        (conversation,),
+    )
+
+
 def spending(db: sqlite3.Connection, by: Grouping | None, since: float, owner: str | None) -> list[Spending]:
     rows = db.execute(
-        f"SELECT {_COLUMNS[by]}, count(*), sum(input), sum(cached), sum(output), sum(cost), "
-        "coalesce(sum(cost) FILTER (WHERE state = 'uncertain'), 0), count(*) - count(cost) "
-        "FROM ledger JOIN runs ON id = run WHERE state IN ('settled', 'uncertain') AND time >= :since "
+        f"SELECT {_COLUMNS[by]}, sum(calls), sum(input), sum(cached), sum(output), sum(cost), "
+        "coalesce(sum(cost) FILTER (WHERE state = 'uncertain'), 0), "
+        "coalesce(sum(calls) FILTER (WHERE cost IS NULL), 0) "
+        "FROM (SELECT time, model, agent, owner, state, 1 AS calls, cost, input, cached, output "
+        "FROM ledger JOIN runs ON id = run UNION ALL "
+        "SELECT time, model, agent, owner, state, calls, cost, input, cached, output FROM pruned_calls) AS booked "
+        "WHERE state IN ('settled', 'uncertain') AND time >= :since "
         "AND (:owner IS NULL OR owner = :owner) GROUP BY 1 ORDER BY 1",
         {"since": since, "owner": owner},
     )

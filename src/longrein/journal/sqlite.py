@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ _Job = tuple[Work[Any], asyncio.Future[Any]]
 _Done = tuple[asyncio.Future[Any], object, BaseException | None]
 
 LOCK_TIMEOUT = 5.0
+PAGES_AT_ONCE = 1000
 
 
 class Database:
@@ -55,6 +56,18 @@ class Database:
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
+    def shrink(self) -> None:
+        """Give free pages back to the disk, a few at a time so that other writers get their turn. This blocks."""
+        try:
+            with closing(self._connect()) as db:
+                (free,) = db.execute("PRAGMA freelist_count").fetchone()
+                for _ in range(0, free, PAGES_AT_ONCE):
+                    db.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")
+                    time.sleep(0.02)
+                db.executescript("PRAGMA busy_timeout = 250; PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.Error as error:
+            raise self._explained(error) from None
+
     def close(self) -> None:
         """Finish the writes that are queued, then close. This blocks."""
         self._jobs.put(None)
@@ -75,6 +88,8 @@ class Database:
         db = self._connect()
         try:
             version = schema.check(db, self.path)
+            if not version:  # it cannot be switched on later
+                db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             _use_wal(db)
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA fullfsync = ON")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from longrein.core import events as ev
 from longrein.core import family
 from longrein.core.decide import due
-from longrein.core.errors import RefusedError
+from longrein.core.errors import NotFoundError, RefusedError
 from longrein.core.state import State
 from longrein.core.text import shorten, some
 from longrein.core.views import AUDITED
@@ -35,6 +35,16 @@ def head(db: sqlite3.Connection, conversation: str) -> Head | None:
         (conversation,),
     ).fetchone()
     return Head(*row) if row else None
+
+
+def outlived(db: sqlite3.Connection, key: int, seen: State) -> bool:
+    """Whether the state is of a conversation that has been pruned since. Its id may be in use again."""
+    first = db.execute("SELECT time FROM events WHERE conversation = ? AND seq = 1", (key,)).fetchone()
+    return first is None or all(run.created != first[0] for run in seen.runs)
+
+
+def pruned(conversation: str) -> NotFoundError:
+    return NotFoundError(f'This run of the conversation "{conversation}" has been pruned. Start a new run.')
 
 
 def records(db: sqlite3.Connection, conversation: str, after: int) -> list[ev.Record]:
