@@ -8,6 +8,8 @@ import pytest
 from support import agent_for, by_task, changed, fill, git, offered, results, together, tree
 
 from longrein import ConfigError, Documents, Policy, RefusedError, Role, Rule, Runtime, StorageError
+from longrein.admission import Arrival
+from longrein.core.values import Cause
 from longrein.testing.provider import call
 
 SECTION = {"type": "object", "required": ["text"], "properties": {"text": {"type": "string"}}}
@@ -348,6 +350,16 @@ async def test_only_the_owners_words_open_a_private_document(model, files):
     assert "is private" in results(provider)[1] and "a secret" in results(provider)[3]
 
 
+async def test_a_triggers_payload_opens_nothing(model, files):
+    provider = model(call("ask_user", question="Which?"), read(BOARD), "done")
+    agent = agent_for(provider, documents=Documents(files.root, SCHEMAS))
+    async with Runtime() as runtime:
+        await (await runtime.start(agent, "go", conversation_id="c")).wait()
+        fired = Arrival(cause=Cause(shown="A delivery", facts={}))
+        await (await runtime.start(agent, "board", conversation_id="c", _arrival=fired)).wait()
+    assert "is private" in results(provider)[-1]
+
+
 def test_childrens_edits_are_merged_and_their_tasks_open_nothing(model, store):
     spawns = together(*(call("spawn", task=f"Read board, then {name}", background=True) for name in ("one", "two")))
     provider = model(
@@ -361,6 +373,13 @@ def test_childrens_edits_are_merged_and_their_tasks_open_nothing(model, store):
     run.changeset.apply(run.changeset.hash)
     assert store.get(HOME) == START[HOME] | {"title": "One", "sections": sections("two", "b", "c")} and store.get(NEW)
     assert "is private. It opens" in json.dumps(provider.requests) and "a secret" not in json.dumps(provider.requests)
+
+
+def test_planning_may_read_documents_but_not_edit_them(model, files):
+    provider = model(call("advance_phase"), put("title", "x"), "done")
+    run = agent_for(provider, documents=Documents(files.root, SCHEMAS), mode="plan_exec").run_sync("go")
+    assert "read_document" in offered(provider, 0) and "set_field" not in offered(provider, 0)
+    assert changed(run) == {HOME: "modified"}
 
 
 async def test_each_kind_of_operation_is_a_right(model, files):

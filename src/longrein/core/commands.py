@@ -35,7 +35,8 @@ def message(state: State, held: bool, now: float, new: ev.RunQueued, *, named: b
     if run.status in ("needs_input", "awaiting_review"):
         same_terms = (new.limits, _terms(new)) == (run.request.limits, _terms(run.request))
         same_terms = same_terms and (not new.is_goal or new.reserve is not None)
-        if named or not same_terms or (state.queue and run.status == "awaiting_review"):
+        # As a reply, a trigger's payload would count as the owner's own words.
+        if named or new.cause or not same_terms or (state.queue and run.status == "awaiting_review"):
             return [ended_as_done(state), new]
         return [ev.UserReplied(text=new.goal, files=new.files, by=new.by)]
     crashed = run.status == "running" and not held and not run.request.client_driven
