@@ -4,13 +4,14 @@ import logging
 import queue
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from longrein.core import events as ev
 from longrein.core.state import State
 
+T = TypeVar("T")
 MOST_WAITING = 10_000
-"""Commits kept for a slow observer. It loses those that come after."""
+"""Items kept for a slow observer. It loses those that come after."""
 log = logging.getLogger("longrein")
 
 
@@ -22,21 +23,20 @@ class Commit(NamedTuple):
     before: State
 
 
-class Feed:
-    def __init__(self, name: str, observe: Callable[[Commit], object], finish: Callable[[], object] | None = None):
-        self.name, self._observe, self._finish = name, observe, finish
-        self.dropped = 0
-        self._waiting: queue.SimpleQueue[Commit | None] = queue.SimpleQueue()
+class Feed(Generic[T]):
+    def __init__(self, name: str, observe: Callable[[T], object], finish: Callable[[], object] | None = None) -> None:
+        self._name, self._observe, self._finish = name, observe, finish
+        self._waiting: queue.SimpleQueue[T | None] = queue.SimpleQueue()
+        self._dropped = self._warned = False
         self._thread = threading.Thread(target=self._work, name=f"longrein-{name}", daemon=True)
-        self._failed = False
         self._thread.start()
 
-    def offer(self, commits: Iterable[Commit]) -> None:
-        for commit in commits:
+    def offer(self, items: Iterable[T]) -> None:
+        for item in items:
             if self._waiting.qsize() < MOST_WAITING:
-                self._waiting.put(commit)
+                self._waiting.put(item)
             else:
-                self.dropped += 1
+                self._dropped = True
 
     def close(self, seconds: float) -> None:
         """This blocks, for so long at most, while the observer catches up."""
@@ -44,15 +44,20 @@ class Feed:
         self._thread.join(seconds)
 
     def _work(self) -> None:
-        while commit := self._waiting.get():
-            self._try(self._observe, commit)
+        while (item := self._waiting.get()) is not None:
+            self._try(self._observe, item)
+            if self._dropped:
+                self._warn("a full queue")
         if self._finish:
             self._try(self._finish)
 
-    def _try(self, work: Callable[..., object], *given: Commit) -> None:
+    def _try(self, work: Callable[..., object], *given: T) -> None:
         try:
             work(*given)
         except Exception as error:  # its text may quote content, so only its kind is logged
-            if not self._failed:
-                log.warning("Some %s are lost to %s. No run is affected.", self.name, type(error).__name__)
-            self._failed = True
+            self._warn(type(error).__name__)
+
+    def _warn(self, cause: str) -> None:
+        if not self._warned:
+            self._warned = True
+            log.warning("Some %s are lost (%s). No run is affected.", self._name, cause)

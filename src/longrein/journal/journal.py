@@ -19,7 +19,7 @@ from longrein.core.policy import Directory
 from longrein.core.state import State
 from longrein.journal import directory, ledger, tables
 from longrein.journal.appending import Appending
-from longrein.journal.feed import Feed
+from longrein.journal.feed import Commit, Feed
 from longrein.journal.outbox import Outbox
 from longrein.journal.presence import Presence
 from longrein.journal.sqlite import Database, damaged
@@ -74,8 +74,7 @@ class Journal:
         self._known: dict[int, State] = {}
         self.watch = Watch(self._db)
         self.outbox = Outbox(self._db)
-        self.feeds: list[Feed] = []
-        self.read_blocking = self._db.read_blocking
+        self.feeds: list[Feed[Commit]] = []
 
     async def close(self) -> None:
         await self.watch.close()
