@@ -3,7 +3,7 @@
 from stand_in import model, project, show
 
 from longrein import Agent, PlanExec
-from longrein.testing.provider import call
+from longrein.testing import call
 
 SCRIPT = [
     call("read_file", path="greet.py"),
@@ -13,8 +13,8 @@ SCRIPT = [
     call("finish", summary="Fixed the typo."),
 ]
 
-with model(*SCRIPT) as chosen, project() as folder:
-    agent = Agent(chosen, workspace=folder, mode="plan_exec", plan_exec=PlanExec(approve_plan=True))
+with project() as folder:
+    agent = Agent(model(*SCRIPT), workspace=folder, mode="plan_exec", plan_exec=PlanExec(approve_plan=True))
     run = agent.run_sync("Fix the typo in greet.py")
     for approval in run.approvals:
         print("Approving the plan:", approval.arguments.get("plan"))

@@ -3,7 +3,7 @@
 from stand_in import model, project, show
 
 from longrein import Agent
-from longrein.testing.provider import call
+from longrein.testing import call
 
 SCRIPT = [
     "I will look into it.",
@@ -11,5 +11,5 @@ SCRIPT = [
     call("finish", summary="Fixed the typo."),
 ]
 
-with model(*SCRIPT) as chosen, project() as folder:
-    show(Agent(chosen, workspace=folder).run_sync("greet.py has no typos", as_goal=True))
+with project() as folder:
+    show(Agent(model(*SCRIPT), workspace=folder).run_sync("greet.py has no typos", as_goal=True))

@@ -4,8 +4,8 @@ from stand_in import model, show
 
 from longrein import Agent
 
-with model("Red and blue.", "FAIL: three colours were asked for.", "Red, yellow and blue.", "PASS") as chosen:
-    run = Agent(chosen, mode="reflexion").run_sync("Name three colours")
-    for entry in run.transcript():
-        print(f"{entry['role']}: {entry['content']}")
-    show(run)
+chosen = model("Red and blue.", "FAIL: three colours were asked for.", "Red, yellow and blue.", "PASS")
+run = Agent(chosen, mode="reflexion").run_sync("Name three colours")
+for entry in run.transcript():
+    print(f"{entry['role']}: {entry['content']}")
+show(run)

@@ -3,7 +3,7 @@
 from stand_in import model, show
 
 from longrein import Agent
-from longrein.testing.provider import call
+from longrein.testing import call
 
 
 def find_order(number: str) -> dict[str, str]:
@@ -21,5 +21,5 @@ PLAN = [
     {"tool": "track", "arguments": {"parcel": "${E1.parcel}"}},
 ]
 
-with model(call("run_plan", steps=PLAN), "Order 17 is in Lisbon.") as chosen:
-    show(Agent(chosen, tools=[find_order, track], mode="rewoo").run_sync("Where is order 17?"))
+chosen = model(call("run_plan", steps=PLAN), "Order 17 is in Lisbon.")
+show(Agent(chosen, tools=[find_order, track], mode="rewoo").run_sync("Where is order 17?"))

@@ -2,22 +2,19 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from longrein import Model, SyncRun
-from longrein.testing.provider import Provider, Turn
+from longrein.testing import Reply, ScriptedModel
 
 
-@contextmanager
-def model(*script: Turn, then: Turn | None = None) -> Iterator[Model]:
+def model(*script: str | Reply, then: Callable[[dict], str | Reply] | None = None) -> Model:
     if name := os.environ.get("LONGREIN_MODEL"):
-        yield Model(name)
-        return
+        return Model(name)
     print("The model is scripted.")
-    with Provider(*script, then=then) as provider:
-        yield Model("openai-chat:scripted", base_url=provider.url)
+    return ScriptedModel(*script, then=then)
 
 
 @contextmanager

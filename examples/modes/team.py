@@ -3,10 +3,10 @@
 from stand_in import model, project, show
 
 from longrein import Agent
-from longrein.testing.provider import Reply, Request, call
+from longrein.testing import Reply, call
 
 
-def scripted(request: Request) -> Reply | str:
+def scripted(request: dict) -> Reply | str:
     last = request["messages"][-1]
     if any(tool["function"]["name"] == "add_intents" for tool in request["tools"]):
         planned = any(message["role"] == "tool" for message in request["messages"])
@@ -20,5 +20,6 @@ def scripted(request: Request) -> Reply | str:
     return call("write_file", path="README.md", content="Call greet(name).\n")
 
 
-with model(then=scripted) as chosen, project() as folder:
+chosen = model(then=scripted)
+with project() as folder:
     show(Agent(chosen, workspace=folder, mode="team").run_sync("Fix the typo in greet.py, and add a README"))

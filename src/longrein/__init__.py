@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from longrein.runtime import Runtime
     from longrein.snapshot import Approval
     from longrein.tools.define import Context, tool
+    from longrein.tools.memory import Memory
 
 __version__ = "0.1.0"
 __all__ = [
     "Agent", "Approval", "Attachment", "Budget", "ChangeSet", "ConfigError", "Context", "Documents", "Hook", "Limits",
-    "LongreinError", "Model", "NotFoundError", "PlanExec", "Policy", "Price", "RefusedError", "Role", "Rule", "Run",
-    "Runtime", "Sandbox", "StorageError", "Store", "SyncRun", "ToolError", "tool",
+    "LongreinError", "Memory", "Model", "NotFoundError", "PlanExec", "Policy", "Price", "RefusedError", "Role", "Rule",
+    "Run", "Runtime", "Sandbox", "StorageError", "Store", "SyncRun", "ToolError", "tool",
 ]  # fmt: skip
 
 _HOMES = {
@@ -43,6 +44,7 @@ _HOMES = {
     "runtime": ("Runtime",),
     "snapshot": ("Approval",),
     "tools.define": ("Context", "tool"),
+    "tools.memory": ("Memory",),
 }
 
 if not TYPE_CHECKING:

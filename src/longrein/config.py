@@ -21,6 +21,7 @@ from longrein.core.textfile import decode
 from longrein.engine.definition import Definition
 from longrein.models import providers
 from longrein.models.providers import Model, ModelName, ModelSettings
+from longrein.tools.memory import Memory
 
 LARGEST = 2**20
 
@@ -77,6 +78,8 @@ class AgentTable(Setting):
     team: TeamTable = Field(default_factory=TeamTable)
     reflexion: ReflexionTable = Field(default_factory=ReflexionTable)
     goals: Flag = False
+    memory: Flag = False
+    project_context: Flag = True
     subagents: tuple[str, ...] | None = None
     workspace: str | None = None
     documents: DocumentsTable | None = None
@@ -176,6 +179,7 @@ class Config:
             "verify",
             "require_finish",
             "scope_gate",
+            "project_context",
             "limits",
             "sandbox",
         )
@@ -188,7 +192,7 @@ class Config:
             "verify": table.verify if workspace else None,
             "workers": table.team.workers,
             "attempts": table.reflexion.attempts,
-            "tools": ["set_goal", "close_goal"] * table.goals,
+            "tools": ["set_goal", "close_goal"] * table.goals + [Memory()] * table.memory,
         }
 
     def _subagent(self, name: str, parents_model: str) -> Definition:

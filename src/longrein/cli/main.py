@@ -13,7 +13,20 @@ from typing import Annotated, Any
 import typer
 
 from longrein import __version__
-from longrein.cli import accounting, chat, deciding, demo, looking, reviewing, running, serving, setting_up, upkeep, users
+from longrein.cli import (
+    accounting,
+    chat,
+    deciding,
+    demo,
+    looking,
+    memory,
+    reviewing,
+    running,
+    serving,
+    setting_up,
+    upkeep,
+    users,
+)
 from longrein.cli.context import Cli
 from longrein.cli.options import ConfigFile
 from longrein.cli.output import Output
@@ -39,6 +52,7 @@ COMMANDS: dict[str, list[Callable[..., int | None]]] = {
     "Set up": [setting_up.init, setting_up.doctor],
 }
 GROUPS: dict[str, tuple[str, list[Callable[..., int | None]]]] = {
+    "memory": ("List and delete what agents remember.", [memory.list_, memory.delete]),
     "users": ("Manage the server's users.", [users.add, users.list_, users.disable, users.enable, users.rotate]),
 }
 _started: list[object] = []

@@ -23,6 +23,7 @@ from longrein.models.providers import Model
 from longrein.tools import builtin, control, ways
 from longrein.tools.define import Tool
 from longrein.tools.output import FinalAnswer
+from longrein.tools.project import LOAD_SKILL, ProjectContext
 from longrein.tools.toolset import Toolset
 
 MOST_WORKERS, MOST_ATTEMPTS = 100, 20
@@ -56,6 +57,8 @@ class Definition(Generic[Output]):
     workspace: str | os.PathLike[str] | None = None
     documents: Documents | None = None
     """An application's documents to work on, in place of a workspace."""
+    project_context: bool = True
+    """With a workspace, read the project's AGENTS.md files and skills."""
     sandbox: Sandbox = field(default_factory=Sandbox)
     verify: str | None = None
     """A command that must pass before the run may end."""
@@ -82,6 +85,7 @@ class Definition(Generic[Output]):
             "name": str,
             "instructions": str,
             "description": str,
+            "project_context": bool,
             "plan_exec": PlanExec,
             "limits": Limits,
             "sandbox": Sandbox,
@@ -112,9 +116,10 @@ class Definition(Generic[Output]):
 
     def _check_phases(self) -> None:
         names = [*self.toolbox(self.workspace is not None, True, self.mode, typed=False), *builtin.ON_REQUEST]
+        open_ended = any(isinstance(item, Toolset) for item in self.tools)
         for phase, listed in self.plan_exec.tools.items():
             for name in listed:
-                if name not in names and not self.toolsets and not set(name) & set("*?["):
+                if name not in (*names, LOAD_SKILL) and not open_ended and not set(name) & set("*?["):
                     raise ConfigError(
                         f'The phase policy lists "{name}" for {phase}, but the agent has no such tool.'
                         f"{suggest(name, names)} Its tools are {', '.join(dict.fromkeys(names))}."
@@ -137,6 +142,7 @@ class Definition(Generic[Output]):
                 hooks=(*self.hooks, *sub.hooks),
                 workspace=None,
                 documents=self.documents,
+                project_context=self.project_context and sub.project_context,
                 verify=None,
                 mode="react",
             )
@@ -204,7 +210,8 @@ class Definition(Generic[Output]):
 
     @property
     def toolsets(self) -> list[Toolset]:
-        return [item for item in self.tools if isinstance(item, Toolset)]
+        own = [item for item in self.tools if isinstance(item, Toolset)]
+        return [ProjectContext(), *own] if self.project_context else own  # a subagent has its parent's workspace
 
     @property
     def known_models(self) -> Sequence[Model]:
@@ -272,6 +279,7 @@ class Definition(Generic[Output]):
             custom=bool(
                 self.tools or self.instructions or self.rules or self.hooks or self.final_answer or self.subagents
             )
+            or not self.project_context
             or self.documents is not None,
             origin=dict(self.origin),
         )

@@ -135,4 +135,4 @@ def _host(passage: Passage) -> Host:
 
     usable = passage.kit.usable(session.state, passage.policy)
     workspace, documents = passage.kit.workspace, passage.kit.documents
-    return Host(session.state, call, session.blobs, workspace, show, passage.opened, usable, documents)
+    return Host(session.state, call, session.blobs, workspace, show, passage.opened, usable, documents, redact)

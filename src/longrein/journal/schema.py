@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 from longrein.core.errors import StorageError
+from longrein.journal import memory_index
 
 APPLICATION_ID = 0x4C4E524E  # "LNRN"
 
@@ -116,6 +117,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE sessions (token TEXT PRIMARY KEY, name TEXT NOT NULL, expires REAL NOT NULL)",
         "CREATE TABLE rules (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, rule TEXT NOT NULL)",
         "CREATE TABLE switches (agent TEXT PRIMARY KEY, reason TEXT NOT NULL)",
+        """CREATE TABLE memories (
+            key INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            owner TEXT,
+            text TEXT NOT NULL,
+            created REAL NOT NULL)""",
+        "CREATE INDEX memories_by_owner ON memories (owner, key)",
+        memory_index.CREATE,
         "CREATE TABLE revision (number INTEGER NOT NULL)",
         "INSERT INTO revision VALUES (0)",
         "CREATE TABLE blobs (hash TEXT PRIMARY KEY, data BLOB NOT NULL)",

@@ -13,6 +13,7 @@ import aiohttp
 
 from longrein.core import events as ev
 from longrein.models.failures import ModelError, from_response
+from longrein.models.forbidding import check_allowed
 from longrein.models.providers import Endpoint, ModelSettings, is_local, proxy_address
 from longrein.models.sse import EventReader
 from longrein.models.wire import Decoder, Encoder
@@ -75,6 +76,7 @@ class Client:
 
     async def _post(self, encoder: Encoder, body: bytes, decoder: Decoder) -> None:
         endpoint = encoder.endpoint
+        check_allowed(endpoint.model, endpoint.base_url, local=is_local(endpoint.base_url) and not endpoint.proxy)
         ours = {"Content-Type": "application/json", "User-Agent": "longrein", **encoder.headers()}
         headers = {name.lower(): value for name, value in (ours | endpoint.headers).items()}
         timers, ca_file = _Timers(endpoint.settings), endpoint.settings.ca_file

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, JsonValue
 from longrein.core.errors import ConfigError
 from longrein.core.settings import Flag, Price, Seconds, Setting
 from longrein.core.text import suggest
+from longrein.models.forbidding import check_allowed
 from longrein.models.profiles import AT_OPENAI, PROFILES, Profile
 
 SHORTEST_SECRET = 8
@@ -152,6 +153,7 @@ def resolve(model: Model) -> Endpoint:
     """Raises ConfigError if the model cannot be called as it is set up."""
     name, profile = model.name, profile_of(model.name)
     url = _address(model, profile)
+    check_allowed(name, url, local=is_local(url) and not model.proxy)
     if (urlsplit(url).hostname or "").endswith("api.openai.com"):
         profile = AT_OPENAI.get(name.partition(":")[0], profile)
     variables = [model.key_variable] if model.key_variable else [profile.key_variable, profile.other_key_variable]

@@ -50,7 +50,7 @@ class Ran:
 class Workspace:
     def __init__(self, root: Path, settings: Sandbox, journal: Path, conversation: str, own: Sequence[Path]) -> None:
         """Choose the sandbox's form by trying each. This blocks. `own` are Longrein's files, which stay hidden."""
-        self.root, self.settings = root, settings
+        self.root, self.settings, self.own = root, settings, own
         self.folder = view_folder(root, journal, conversation)
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -14,11 +14,11 @@ from longrein.agent import Agent
 from longrein.channels import hub
 from longrein.core.errors import RefusedError
 from longrein.installation import Installation
-from longrein.server import admin, conversations, problems, reviews, runs, sessions, socket
+from longrein.server import admin, conversations, memory, problems, reviews, runs, sessions, socket
 from longrein.server.access import Here
 from longrein.server.guard import Guard
 
-API = (runs.router, reviews.router, conversations.router, sessions.router, admin.router)
+API = (runs.router, reviews.router, conversations.router, sessions.router, admin.router, memory.router)
 
 
 def create_app(

@@ -1,1 +1,8 @@
-"""A stand-in for a model, for the demo and for tests."""
+"""For tests of agents: scripted models, crashes at a chosen step, and a switch that forbids real models."""
+
+from longrein.testing.crashing import crash_at
+from longrein.testing.model import ScriptedModel, forbid_real_models
+from longrein.testing.provider import Provider
+from longrein.testing.script import Raw, Reply, call
+
+__all__ = ["Provider", "Raw", "Reply", "ScriptedModel", "call", "crash_at", "forbid_real_models"]

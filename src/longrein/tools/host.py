@@ -45,6 +45,7 @@ class Host(Injected):
     tools: Collection[str] = ()
     """All that the run has, whether or not they are offered now."""
     documents: "Documents | None" = None
+    redact: Callable[[str], str] = str
 
     @cached_property
     def view(self) -> "View":

@@ -1,0 +1,31 @@
+"""A person's own view of what agents remember for them."""
+
+from longrein.core.errors import ConfigError, NotFoundError
+from longrein.core.text import shorten
+from longrein.core.views import timestamp
+from longrein.journal import memories
+from longrein.runtime import Runtime
+
+
+class Memories:
+    """One owner's. `None` is the installation's own."""
+
+    def __init__(self, runtime: Runtime, owner: str | None) -> None:
+        if owner is not None and not owner.isprintable():
+            raise ConfigError(f"The owner {shorten(repr(owner), 70)} must be a name.")
+        self._engine, self._owner = runtime._engine, owner
+
+    async def find(self, query: str = "") -> list[dict[str, str]]:
+        """All, newest first; or those with any of the query's words, best first."""
+        if len(query) > memories.LONGEST_QUERY:
+            raise ConfigError(f"A query may hold {memories.LONGEST_QUERY} characters. Use fewer words.")
+        async with self._engine as engine:
+            found = await engine.services.journal.read(lambda db: memories.find(db, self._owner, query))
+        return [{"id": one.id, "text": one.text, "created": timestamp(one.created)} for one in found]
+
+    async def delete(self, id: str) -> None:
+        async with self._engine as engine:
+            if not await engine.services.journal.write(lambda db: memories.remove(db, self._owner, id)):
+                raise NotFoundError(
+                    f"There is no entry {shorten(repr(id), 80)} in this memory. List it to find the id."
+                )

@@ -1,0 +1,69 @@
+"""A crash without a kill. The engine has no switch for it: for one block, its sessions are wrapped."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from longrein.core import events as ev
+from longrein.core.errors import ConfigError
+from longrein.core.state import RunState
+from longrein.core.text import some
+from longrein.engine.session import Session, Step
+
+
+class _CrashError(Exception):
+    def __init__(self) -> None:
+        super().__init__("crash_at has crashed it, on purpose.")
+
+
+@dataclass
+class _Trap:
+    step: int | str
+    sprung: bool = False
+    steps: defaultdict[str, set[tuple[int, bool]]] = field(default_factory=lambda: defaultdict(set))
+    """By run. A retry, or a turn's second call, is the same step again."""
+    tools: list[str] = field(default_factory=list)
+
+    def is_at(self, run: RunState, tool: str | None) -> bool:
+        self.steps[run.id].add((run.turns, tool is None))
+        self.tools += [tool] if tool else []
+        return self.step in (tool, len(self.steps[run.id]))
+
+
+@contextmanager
+def crash_at(step: int | str, *, before: bool = False) -> Iterator[None]:
+    """End the block as `kill -9` would end the process, at a step's number or at the first call of a named tool.
+
+    A tool has then run and its result is lost; with `before`, only its start is stored. A model turn is reserved
+    and never sent, so it takes no turn from a script. Raises AssertionError if the block ends without the crash.
+    """
+    from unittest.mock import patch
+
+    if not (isinstance(step, str) or (type(step) is int and step > 0)):
+        raise ConfigError(f"crash_at takes a step's number, counted from 1, or a tool's name, not {step!r}.")
+    trap, real_perform, real_commit = _Trap(step), Session.perform, Session.commit
+
+    async def perform(session: Session, next: Step) -> Sequence[ev.Event]:
+        tool = "".join(event.tool for event in next.intent if isinstance(event, ev.ToolStarted)) or None
+        counts = tool or any(isinstance(event, ev.ModelCalled) for event in next.intent)
+        if not trap.sprung:
+            if not (counts and trap.is_at(session.state.current, tool)):
+                return await real_perform(session, next)
+            if tool and not before:
+                await real_perform(session, next)
+        trap.sprung = True
+        raise _CrashError
+
+    async def commit(session: Session, *, release: bool = False) -> bool:
+        if trap.sprung:  # the process's other runs die with it
+            raise _CrashError
+        return await real_commit(session, release=release)
+
+    with patch.object(Session, "perform", perform), patch.object(Session, "commit", commit), suppress(_CrashError):
+        yield
+    if not trap.sprung:
+        raise AssertionError(
+            f"Nothing crashed, because no run reached {step!r}. Steps taken: "
+            f"{max(map(len, trap.steps.values()), default=0)}. Tools called: {some(trap.tools) or 'none'}."
+        )

@@ -1,0 +1,65 @@
+"""The tools with which an agent remembers things for its user, across conversations."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import Field
+
+from longrein.core.errors import ToolError
+from longrein.journal import memories
+from longrein.journal.memories import LONGEST, LONGEST_QUERY, MOST_ENTRIES
+from longrein.tools.define import Tool
+from longrein.tools.host import Host
+from longrein.tools.toolset import Place, Supply, Toolset
+
+MOST_FOUND = 10
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_KEY = re.compile(
+    r"\b(?:(?:sk|gsk|hf|gh[opsur]|github_pat|glpat|xox[abp]|xapp|lr)[-_](?=[\w-]*[A-Z0-9])[\w-]{24,}"
+    r"|AKIA[A-Z0-9]{16}|AIza[\w-]{30,})|PRIVATE KEY-----",
+    re.ASCII,
+)
+"""The forms of well-known services' keys, for those that this process does not hold."""
+
+
+class Memory(Toolset):
+    """Among an agent's `tools`, it lets the agent remember, search and forget. Each run's owner has their own."""
+
+    @property
+    def names(self) -> list[str]:
+        return ["search_memory", "remember", "forget"]
+
+    async def open(self, place: Place) -> Supply:
+        journal, owner = place.journal, place.run.request.owner
+
+        async def remember(host: Host, text: Annotated[str, Field(max_length=LONGEST)]) -> str:
+            """Keep one fact or preference for later conversations with this user, worded to stand alone.
+
+            Keep what the user tells you, and never a secret. To correct an entry, forget it and remember the new one.
+            """
+            if not (text := " ".join(_CONTROL.sub(" ", text).split())):
+                raise ToolError("The text is empty. Say what is to be remembered.")
+            if host.redact(text) != text or _KEY.search(text):
+                raise ToolError("Nothing was kept, because the text holds a key. Remember where it is kept instead.")
+            if (id := await journal.write(lambda db: memories.add(db, owner, text))) is None:
+                raise ToolError(f"Nothing was kept: the memory is full, at {MOST_ENTRIES:,} entries. Forget one first.")
+            return f"Remembered as {id}."
+
+        async def search_memory(query: Annotated[str, Field(max_length=LONGEST_QUERY)] = "") -> str:
+            """Search what you remembered in earlier conversations with this user, by plain keywords.
+
+            Do so whenever their preferences or earlier facts may matter. An empty query gives the newest entries.
+            """
+            found = await journal.read(lambda db: memories.find(db, owner, query, MOST_FOUND))
+            lines = (f"{one.id} ({datetime.fromtimestamp(one.created, UTC).date()}): {one.text}" for one in found)
+            return "\n".join(lines) or ("No entry has any of these words." if query.strip() else "The memory is empty.")
+
+        async def forget(id: str) -> str:
+            """Remove an entry from memory, by the id that search_memory shows."""
+            if await journal.write(lambda db: memories.remove(db, owner, id.strip())):
+                return "Forgotten."
+            return "No entry has this id now: it is forgotten already, or the id is wrong. search_memory shows the ids."
+
+        acting = (Tool(function, idempotent=True, right="memory") for function in (remember, forget))
+        return Supply([Tool(search_memory, read_only=True, right="memory"), *acting])
