@@ -3,7 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
@@ -124,3 +124,24 @@ def server(cli, home):
     started = Server(cli, home)
     yield started
     started.close()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    from services import Postgres
+
+    with closing(Postgres()) as started:
+        yield started
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch, home):
+    """The installation's database is a new schema. Gives its URL."""
+    monkeypatch.setenv("LONGREIN_DATABASE", postgres_server.url(f"test_{os.urandom(6).hex()}"))
+    return os.environ["LONGREIN_DATABASE"]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, home):
+    """The test runs on both databases."""
+    return request.getfixturevalue("postgres") if request.param == "postgres" else str(home / "longrein.db")

@@ -37,7 +37,7 @@ asyncio.run(main())
 
 
 @pytest.mark.parametrize(("seed", "runs", "budget"), [(1, 50, "0.4"), (2, 50, "1.5"), (3, 12, "0.1")])
-async def test_the_provider_never_bills_more_than_the_limit(cli, model, seed, runs, budget):
+async def test_the_provider_never_bills_more_than_the_limit(database, cli, model, seed, runs, budget):
     chance = random.Random(seed)
     limits = {f"run{n}": chance.choice(["0", "0.02", "0.05"]) for n in range(runs)}
     bills = {goal: Bill() for goal in limits}
@@ -77,7 +77,7 @@ async def test_the_provider_never_bills_more_than_the_limit(cli, model, seed, ru
     assert sum(bill.total for bill in bills.values()) <= total.cost <= Decimal(budget)
 
 
-async def test_a_run_waits_for_money_that_another_holds(model):
+async def test_a_run_waits_for_money_that_another_holds(database, model):
     held = Held()
     provider = model(held, "second")
     agent = agent_for(provider, price=PRICE)
@@ -97,7 +97,7 @@ def configure(home, provider, more):
     fill(home, {"longrein.toml": f'model = "openai-chat:mock"\n[models."openai-chat:mock"]\n{table}\n{more}'})
 
 
-def test_what_a_killed_process_reserved_stays_charged_and_nobody_waits_for_it(cli, model, home):
+def test_what_a_killed_process_reserved_stays_charged_and_nobody_waits_for_it(database, cli, model, home):
     held = Held()
     configure(home, model(held), "[budget]\ncost_per_day = 0.03")
     process = cli.spawn("run", "one", "--run-id", "first")
@@ -110,7 +110,7 @@ def test_what_a_killed_process_reserved_stays_charged_and_nobody_waits_for_it(cl
     assert [entry["state"] for entry in cli.json("usage", "--run", "first")["entries"]] == ["uncertain"]
 
 
-async def test_each_user_has_an_account_of_their_own(model):
+async def test_each_user_has_an_account_of_their_own(database, model):
     agent = agent_for(model(then=Reply("ok", usage={"prompt_tokens": 100, "completion_tokens": 100})), price=PRICE)
     policy = Policy(roles={"editor": Role(cost_per_day="0.0028")}, users={"u1": "editor", "u2": "editor"})
     async with Runtime(policy=policy) as runtime:
@@ -128,7 +128,7 @@ def test_the_library_obeys_the_installations_budget(model, home):
         agent_for(model()).run_sync("go")
 
 
-def test_usage_by_day_model_agent_and_user(cli, model, home):
+def test_usage_by_day_model_agent_and_user(database, cli, model, home):
     configure(home, model(then="ok"), "[agents.other]")
     assert cli.json("usage")["total"]["cost"] == "0.00"
     done = cli("run", "go")
@@ -143,7 +143,7 @@ def test_usage_by_day_model_agent_and_user(cli, model, home):
     assert "limits.cost" in cli("run", "go", "--max-cost", "abc", code=2).err
 
 
-def test_a_person_is_notified_once_of_each_thing(cli, model, home, tmp_path):
+def test_a_person_is_notified_once_of_each_thing(database, cli, model, home, tmp_path):
     dear = Reply("done", usage={"prompt_tokens": 2000, "completion_tokens": 4800})
     provider = model(call("ask_user", question="Which?"), call("list_dir", path="SECRET"), dear)
     notify = f'[notify]\ncommand = "cat >> {tmp_path}/notices"\n[budget]\ncost_per_day = 0.05'

@@ -191,7 +191,7 @@ def test_a_childs_approval_is_its_parents_to_show_and_decide(cli, model, home):
     assert (after["id"], after["status"], after["approvals"]) == (run["id"], "awaiting_review", [])
 
 
-def test_a_granted_resource_holds_for_the_children_until_it_is_revoked(model):
+def test_a_granted_resource_holds_for_the_children_until_it_is_revoked(database, model):
     @tool(resources=lambda host: [host])
     def fetch(host: str, context: Context) -> str:
         return context.scope
@@ -213,7 +213,7 @@ def busy(request):
 
 
 @pytest.mark.parametrize(("limit", "value"), [("cost", "0.05"), ("tokens", 30_000), ("turns", 12), ("tool_calls", 9)])
-def test_children_never_pass_their_parents_limit_and_leave_it_a_last_turn(model, limit, value):
+def test_children_never_pass_their_parents_limit_and_leave_it_a_last_turn(database, model, limit, value):
     bill, script = Bill(), by_task(go=[together(*[spawn("x")] * 4), busy], x=[busy])
 
     def billed(request):

@@ -60,7 +60,7 @@ def script(cli, model, tmp_path):
     return start, provider
 
 
-def test_a_cut_off_call_is_reported_and_never_repeated(script):
+def test_a_cut_off_call_is_reported_and_never_repeated(database, script):
     start, provider = script
     start(code=-signal.SIGKILL)
     out, effects = start()
@@ -69,7 +69,7 @@ def test_a_cut_off_call_is_reported_and_never_repeated(script):
     assert (first, "outcome is unknown" in second, third) == ("did a", True, "did c")
 
 
-def test_a_cut_off_idempotent_call_runs_again_with_the_same_key(script):
+def test_a_cut_off_idempotent_call_runs_again_with_the_same_key(database, script):
     start, provider = script
     start("yes", code=-signal.SIGKILL)
     _, effects = start("yes")
@@ -77,7 +77,7 @@ def test_a_cut_off_idempotent_call_runs_again_with_the_same_key(script):
     assert results(provider) == ["did a", "did b", "did c"]
 
 
-def test_a_new_message_interrupts_a_crashed_run(script, cli):
+def test_a_new_message_interrupts_a_crashed_run(database, script, cli):
     start, provider = script
     start(code=-signal.SIGKILL)
     assert cli.json("show", "r1")["crashed"]
@@ -91,7 +91,7 @@ def test_a_new_message_interrupts_a_crashed_run(script, cli):
     assert "latest" in cli("resume", "r1", "--agent", "default", code=1).err
 
 
-def test_killed_in_a_model_call(cli, model):
+def test_killed_in_a_model_call(database, cli, model):
     held = Held()
     provider = model(write("b.txt", "b"), held, "done")
     process = cli.spawn("run", "go", *cli.flags(provider))
@@ -152,7 +152,7 @@ def test_killed_at_every_write_of_an_apply_or_an_undo(cli, model, folder, verb):
     assert mixed >= 3 and tree(folder) == goal
 
 
-def test_a_cut_off_apply_is_taken_back_if_a_file_was_edited_before_recovery(cli, model, folder):
+def test_a_cut_off_apply_is_taken_back_if_a_file_was_edited_before_recovery(database, cli, model, folder):
     fill(folder, {"b.txt": "b\n"})
     provider = model(sh("echo new > a.txt; echo new > b.txt"), "done")
     hash = cli.json("run", "go", *cli.flags(provider))["changeset"]["hash"]

@@ -26,7 +26,7 @@ def test_a_new_database_is_private_and_versioned(model, home):
         assert db.execute("PRAGMA user_version").fetchone() == (1,)
 
 
-def test_processes_that_start_together_share_a_new_database(cli, model):
+def test_processes_that_start_together_share_a_new_database(database, cli, model):
     provider = model(then="ok")
     processes = [cli.spawn("run", f"goal {n}", *cli.flags(provider)) for n in range(4)]
     assert [process.wait() for process in processes] == [0] * 4

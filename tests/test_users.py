@@ -25,7 +25,7 @@ BODIES = {
 }
 
 
-def test_every_route_refuses_no_token_and_another_users_ids(server, model):
+def test_every_route_refuses_no_token_and_another_users_ids(database, server, model):
     rule = '[[rules]]\ntool = "shell"\naction = "ask"\n'
     owner = server.configure(model(write("b", "x"), call("shell", command="true")), tables=rule).start().user()
     run, other, nobody = owner.run(), server.user("editor-2"), server.client()
@@ -153,7 +153,7 @@ def test_switches_and_a_model_without_tools_refuse_new_runs_and_say_why(server, 
     ]
 
 
-def test_bad_bodies_get_a_problem_document(server, model):
+def test_bad_bodies_get_a_problem_document(database, server, model):
     user = server.configure(model(then="ok"), workspace=False).start().user()
     bodies = {
         b"{": 400, b"[" * 100_000: 400, b'{"goal": "\xff"}': 400, b'{"goal": "x", "limits": {"seconds": 1e999}}': 400,

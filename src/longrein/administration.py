@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import re
 import secrets
-import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from longrein.core.policy import Directory, Policy
 from longrein.core.rules import Rule
 from longrein.core.text import shorten, suggest
 from longrein.journal import directory
+from longrein.journal.database import Connection
 from longrein.journal.directory import User as User
 from longrein.runtime import Runtime
 
@@ -59,7 +59,7 @@ class Administration:
         self._check_role(role)
         token, hashed = _token(), None if password is None else await self._hash(password)
 
-        def work(db: sqlite3.Connection) -> None:
+        def work(db: Connection) -> None:
             if directory.users(db, "lower(name) = lower(?)", name):
                 raise RefusedError(
                     f'The user "{name}" exists already. Rotate their token, or use another name.', code="exists"
@@ -92,7 +92,7 @@ class Administration:
         }
         values = {column: value for column, value in given.items() if value is not None}
 
-        def work(db: sqlite3.Connection) -> User:
+        def work(db: Connection) -> User:
             if not (re.fullmatch(NAME, name) and directory.users(db, "name = ?", name)):
                 raise NotFoundError(f'There is no user "{shorten(name, 70)}". List the users to find the name.')
             for column, value in values.items():
@@ -122,7 +122,7 @@ class Administration:
             return None
         token, now = secrets.token_urlsafe(32), time.time()
 
-        def work(db: sqlite3.Connection) -> None:
+        def work(db: Connection) -> None:
             newest = "SELECT token FROM sessions WHERE name = ? AND expires > ? ORDER BY expires DESC LIMIT ?"
             db.execute(
                 f"DELETE FROM sessions WHERE name = ? AND token NOT IN ({newest})", (name, name, now, MOST_SESSIONS)
@@ -139,7 +139,7 @@ class Administration:
         """Add a rule if there is no id, remove one if there is no rule, and otherwise replace it."""
         name, text = id or f"rule_{secrets.token_hex(6)}", rule and rule.model_dump_json(exclude_defaults=True)
 
-        def work(db: sqlite3.Connection) -> None:
+        def work(db: Connection) -> None:
             if id is None:
                 if db.execute("SELECT count(*) FROM rules").fetchone()[0] >= MOST_RULES:
                     raise RefusedError(
@@ -156,7 +156,7 @@ class Administration:
     async def switch(self, agent: str, reason: str | None, *, by: str | None) -> None:
         """With a reason, the agent starts no new runs. `*` is all agents."""
 
-        def work(db: sqlite3.Connection) -> None:
+        def work(db: Connection) -> None:
             db.execute("DELETE FROM switches WHERE agent = ?", (agent,))
             if reason:
                 db.execute("INSERT INTO switches VALUES (?, ?)", (agent, reason.replace("\0", "")))
@@ -190,9 +190,9 @@ class Administration:
         name: str,
         change: str,
         by: str | None,
-        work: Callable[[sqlite3.Connection], T],
+        work: Callable[[Connection], T],
     ) -> T:
-        def audited(db: sqlite3.Connection) -> T:
+        def audited(db: Connection) -> T:
             made = work(db)
             directory.changed(db, ev.SettingChanged(what=what, name=name, change=change, by=by))
             return made
@@ -202,11 +202,11 @@ class Administration:
             await self.directory()
         return made
 
-    async def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def _read(self, work: Callable[[Connection], T]) -> T:
         async with self._engine as engine:
             return await engine.services.journal.read(work)
 
-    async def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def _write(self, work: Callable[[Connection], T]) -> T:
         async with self._engine as engine:
             return await engine.services.journal.write(work)
 

@@ -1,7 +1,6 @@
 """Whether a new run may start. All of this is checked before anything of it is stored."""
 
 import logging
-import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from longrein.engine.engine import Engine
 from longrein.engine.kit import Kit, check_can_go_on
 from longrein.engine.spawning import team_reserve
 from longrein.journal import directory
+from longrein.journal.database import Connection
 from longrein.messages import Incoming
 from longrein.models.providers import Model
 
@@ -29,7 +29,7 @@ class Arrival:
     briefing: str | None = None
     titles: bool = False
     model: Model | None = None
-    also: Callable[[sqlite3.Connection], object] | None = None
+    also: Callable[[Connection], object] | None = None
     """Done in the transaction that stores the message, which it may refuse."""
 
 
@@ -68,11 +68,11 @@ def check_switches(engine: Engine, agent: str) -> None:
             raise RefusedError(f"{what} switched off: {off[name]}", code="switched_off")
 
 
-def while_storing(engine: Engine, new: ev.RunQueued, arrival: Arrival) -> Callable[[sqlite3.Connection], None]:
+def while_storing(engine: Engine, new: ev.RunQueued, arrival: Arrival) -> Callable[[Connection], None]:
     """The rate is checked in the appending transaction, so that starts at the same moment cannot pass it together."""
     role = engine.policy().role_of(new.owner)
 
-    def work(db: sqlite3.Connection) -> None:
+    def work(db: Connection) -> None:
         if arrival.also:
             arrival.also(db)
         if new.owner and role and role.runs_per_hour:

@@ -38,7 +38,7 @@ class Agent(Definition[Output]):
         The same `run_id` again returns the finished run, or carries on an interrupted one. If children
         work on after the run's end, this waits for them too, and returns the last run that their results start.
         """
-        async with Runtime(database, agents=[self], deps=deps) as runtime:
+        async with Runtime(database, agents=[self], deps=deps, take_over=False) as runtime:
             run = await runtime.start(
                 self,
                 goal,

@@ -56,6 +56,13 @@ def _variable(name: str) -> str:
 Variable = Annotated[str, AfterValidator(_variable)]
 
 
+class TemporalTable(Setting):
+    address: Annotated[str, Field(pattern=r"^[^\s/@]+:\d{1,5}$")] = "127.0.0.1:7233"
+    namespace: Annotated[str, Field(min_length=1)] = "default"
+    heartbeat_seconds: Annotated[Seconds, Field(ge=0.5, le=600)] = 5
+    tls: Flag = False
+
+
 class ChannelTable(Setting):
     users: dict[str, str] = Field(default_factory=dict)
     """By a sender's id on the service, a stored user's name."""
@@ -101,6 +108,7 @@ class File(AgentTable):
     agents: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")], AgentTable] = Field(default_factory=dict)
     roles: dict[str, Role] = Field(default_factory=dict)
     channels: dict[Literal["slack", "telegram", "discord", "feishu"], ChannelTable] = Field(default_factory=dict)
+    temporal: TemporalTable | None = None
     server: ServerTable = Field(default_factory=ServerTable)
 
     def policy(self) -> Policy:

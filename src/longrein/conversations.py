@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import sqlite3
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -13,6 +12,7 @@ from longrein.core import events as ev
 from longrein.core import views
 from longrein.core.errors import NotFoundError
 from longrein.core.text import shorten
+from longrein.journal.database import Connection
 from longrein.run import Run
 from longrein.runtime import Runtime
 
@@ -70,7 +70,7 @@ class Conversations:
         """Settings that are not named stay, and `None` removes one."""
         settings = settings | {"auto_title": None} if title else settings
 
-        def work(db: sqlite3.Connection) -> None:
+        def work(db: Connection) -> None:
             for (stored,) in db.execute("SELECT settings FROM conversations WHERE id = ?", (id,)).fetchall():
                 merged = {
                     key: value for key, value in (json.loads(stored or "{}") | settings).items() if value is not None

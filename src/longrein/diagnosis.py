@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from longrein import __version__
+from longrein import __version__, places
 from longrein.changes import disk
 from longrein.core.blobs import Blobs
 from longrein.core.errors import LongreinError
@@ -71,13 +71,20 @@ def strongest_sandbox(folder: Path, database: Path) -> str:
 async def storage_and_sandbox(runtime: Runtime, folder: Path, settings: Sandbox) -> AsyncIterator[Verdict]:
     try:
         async with runtime._engine as engine:
-            await engine.services.journal.verify()
-            yield Verdict("database", "ok", f"{engine.database}, format {FORMAT}")
+            database = engine.services.journal.database
+            await asyncio.to_thread(database.verify)
+            yield Verdict("database", "ok", f"{database.name}, format {FORMAT}")
     except LongreinError as error:
         yield Verdict("database", "error", str(error))
     scratch = Path(tempfile.mkdtemp(prefix="longrein-doctor-")).resolve()
     try:
-        yield await _sandbox(runtime._engine.database, existing_folder(folder), settings, scratch)
+        place = runtime._engine.database
+        yield await _sandbox(
+            place if isinstance(place, Path) else places.data_folder() / "postgres",
+            existing_folder(folder),
+            settings,
+            scratch,
+        )
     except LongreinError as error:
         yield Verdict("sandbox", "error", str(error))
     finally:

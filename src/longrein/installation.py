@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from longrein import chatting, config
@@ -20,12 +21,16 @@ from longrein.core.policy import Role
 from longrein.core.settings import Limits
 from longrein.core.text import shorten, suggest
 from longrein.engine.definition import Definition
+from longrein.engine.sweeper import sweep
 from longrein.journal.journal import Journal
+from longrein.journal.opening import Server
 from longrein.models.providers import Model
 from longrein.run import Run
 from longrein.runtime import Runtime
 
 RELOAD_SECONDS = 0.5
+WORKERS_RELAY_SECONDS = 2.0
+"""Workers relay wake-ups too, but only those that no server has."""
 log = logging.getLogger("longrein")
 
 
@@ -72,12 +77,15 @@ class Installation:
         agents: Iterable[Definition] = (),
         database: str | os.PathLike[str] | None = None,
         deps: Callable[[], object] | None = None,
+        worker: bool = False,
     ) -> None:
         self.config = config.load(path)
         self._stamp, self._policy = self.config.stamp(), self.config.file.policy()
         self.config_error: str | None = None
         """Why the file as it stands is not in force."""
-        self.runtime = Runtime(database or self.config.database, agents=agents, deps=deps, policy=lambda: self._policy)
+        self.runtime = Runtime(
+            database or self.config.database, agents=agents, deps=deps, policy=lambda: self._policy, take_over=False
+        )
         self._engine = self.runtime._engine
         self.runtime._own_policy = False  # it is the file's, which any process can read
         self._given = {
@@ -85,7 +93,7 @@ class Installation:
         }
         self._engine.agents = self._agents_of(self.config)
         self.administration, self.conversations = Administration(self.runtime), Conversations(self.runtime)
-        self.duties: list[Callable[[], Coroutine[Any, Any, None]]] = [self._engine.sweep, self._keep_reloading]
+        self.duties: list[Callable[[], Coroutine[Any, Any, None]]] = [self._dispatch(worker), self._keep_reloading]
         """What runs for as long as it is open. Add to this before then."""
         self._stack = AsyncExitStack()
         self._tasks: list[asyncio.Task[None]] = []
@@ -105,6 +113,16 @@ class Installation:
     @property
     def journal(self) -> Journal:
         return self._engine.services.journal
+
+    async def work(self, concurrency: int, on_ready: Callable[[], object]) -> None:
+        """As a worker, until a signal."""
+        from longrein.fleet.worker import work
+
+        assert self.config.file.temporal
+        async with self:
+            await work(
+                self._engine, self.config.file.temporal, concurrency, self.config.file.server.drain_seconds, on_ready
+            )
 
     def stop_driving(self) -> None:
         self._engine.dispatcher.draining = True
@@ -210,6 +228,22 @@ class Installation:
             log.warning("The configuration was not reloaded. %s", error)
         else:
             self.config, self._engine.agents, self._policy, self.config_error = loaded, agents, policy, None
+
+    def _dispatch(self, worker: bool) -> Callable[[], Coroutine[Any, Any, None]]:
+        """What finds the runs that are due: to drive them here, or to tell Temporal."""
+        engine, temporal = self._engine, self.config.file.temporal
+        if temporal is None:
+            if worker:
+                raise ConfigError(f"A worker takes its runs from Temporal. Add [temporal] to {self.config.path}.")
+            return partial(sweep, engine, lambda run: run.request.setup.served)
+        try:
+            from longrein.fleet.relay import relay
+        except ImportError:
+            raise ConfigError('[temporal] needs its extra. In a clone: pip install ".[cluster]"') from None
+        if isinstance(engine.database, Server):
+            engine.database = replace(engine.database, silence=2 * temporal.heartbeat_seconds)
+        engine.role = "worker" if worker else "door"
+        return partial(relay, engine, temporal, WORKERS_RELAY_SECONDS if worker else 0)
 
     def _agents_of(self, settings: config.Config) -> dict[str, Definition]:
         origin = {"config": str(settings.path) if settings.path.exists() else "", "door": "server"}

@@ -15,8 +15,11 @@ def config_file() -> Path:
     return (_home() or user_config_path("longrein")) / "longrein.toml"
 
 
-def database(configured: str | None = None) -> str:
+def data_folder() -> Path:
     from platformdirs import user_data_path
 
-    default = (_home() or user_data_path("longrein")) / "longrein.db"
-    return os.environ.get("LONGREIN_DATABASE") or configured or str(default)
+    return _home() or user_data_path("longrein")
+
+
+def database(configured: str | None = None) -> str:
+    return os.environ.get("LONGREIN_DATABASE") or configured or str(data_folder() / "longrein.db")

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from longrein import config
@@ -24,18 +23,25 @@ from longrein.core.text import parse_json, shorten
 from longrein.core.values import Setup
 from longrein.engine.definition import Definition, Output
 from longrein.engine.engine import Engine
+from longrein.engine.sweeper import sweep
 from longrein.journal.ledger import Grouping, Spending
+from longrein.journal.opening import Server, located
 from longrein.messages import Attachments, incoming
 from longrein.run import Run
 from longrein.snapshot import Approval
 
+ORPHAN_SECONDS = 1.0
+"""A run that is due is left for this long to the process that has started it."""
 _ID = re.compile(r"[^\x00-\x20\x7f-\x9f/\ud800-\udfff]{1,200}")
 
 
 class Runtime:
     """Use it as `async with Runtime(...) as runtime`. Runs are driven for as long as that block lasts.
 
-    `database` is a path or a `sqlite:///` URL. `deps` makes what tools get as `Context.deps`; it is
+    `database` is a path, or a `sqlite:///` or `postgresql://` URL. With `take_over`, which is the default
+    on PostgreSQL, it also drives its agents' runs that no live process does.
+
+    `deps` makes what tools get as `Context.deps`; it is
     called each time the runtime opens, and may be async or give an async context manager. `policy`
     holds the rules, budgets and rights that bind every run; a function is asked anew before each call.
     Without a `database`, the runtime is part of the user's installation, and has its database and policy.
@@ -48,6 +54,7 @@ class Runtime:
         agents: Iterable[Definition] = (),
         deps: Callable[[], object] | None = None,
         policy: Policy | Callable[[], Policy] | None = None,
+        take_over: bool | None = None,
     ) -> None:
         if deps is not None and not callable(deps):
             raise ConfigError("deps must be a function that makes the dependencies, so that a restart can call it.")
@@ -55,7 +62,9 @@ class Runtime:
         if database is None:
             installation = config.load()
             database, policy = installation.database, policy or installation.policy
-        self._engine = Engine(_database_path(os.fspath(database)), agents, deps, policy or Policy())
+        self._engine = Engine(located(os.fspath(database)), agents, deps, policy or Policy())
+        self._takes_over = isinstance(self._engine.database, Server) if take_over is None else take_over
+        self._sweepers: list[asyncio.Task[None] | None] = []
 
     @property
     def policy(self) -> Policy:
@@ -74,10 +83,15 @@ class Runtime:
         return setup.model_copy(update={"custom": True}) if self._own_policy and self.policy != Policy() else setup
 
     async def __aenter__(self) -> Self:
-        await self._engine.__aenter__()
+        engine = await self._engine.__aenter__()
+        wanted = self._takes_over and engine.agents and not self._sweepers
+        adopt = partial(sweep, engine, lambda run: bool(engine.find_agent(run)), delay=ORPHAN_SECONDS)
+        self._sweepers.append(asyncio.create_task(adopt()) if wanted else None)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        if sweeper := self._sweepers.pop():
+            sweeper.cancel()
         await self._engine.__aexit__()
 
     async def start(
@@ -242,11 +256,3 @@ class Runtime:
             for run in runs:
                 await run._look_around()
             return runs
-
-
-def _database_path(database: str) -> Path:
-    scheme, is_url, _ = database.partition("://")
-    if (is_url and not database.startswith("sqlite:///")) or database == ":memory:":
-        what = f'"{scheme}" URL' if is_url else "place in memory"
-        raise ConfigError(f"The database cannot be a {what}. Give a file's path, or sqlite:///PATH.")
-    return Path(os.path.realpath(os.path.expanduser(database.removeprefix("sqlite:///"))))

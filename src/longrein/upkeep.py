@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,8 +17,9 @@ from longrein.core.policy import DAY
 from longrein.core.state import Changes, State
 from longrein.engine import review
 from longrein.journal import backup as copies
-from longrein.journal import pruning, restoring
+from longrein.journal import moving, pruning, restoring
 from longrein.journal.journal import Journal
+from longrein.journal.opening import Server, located, opened
 from longrein.run import Run
 from longrein.runtime import Runtime
 
@@ -37,15 +38,33 @@ class Pruned:
 
 def backup(runtime: Runtime, file: Path) -> None:
     """This blocks."""
-    copies.save(runtime._engine.database, file)
+    copies.save(_file(runtime), file)
 
 
 async def restore(runtime: Runtime, file: Path) -> tuple[Path | None, restoring.Stilled]:
     """Gives the place where the present database is kept. This process must not have it open."""
-    database = runtime._engine.database
+    database = _file(runtime)
     with copies.unpacked(file, database) as copy:
         stilled = await restoring.still(copy)
         return copies.replace(database, copy), stilled
+
+
+async def move(runtime: Runtime, url: str) -> dict[str, int]:
+    """Copy the journal into an empty PostgreSQL schema. Gives each table's rows."""
+    file, server = runtime._engine.database, located(url)
+    if not (isinstance(file, Path) and file.is_file() and isinstance(server, Server)):
+        raise ConfigError("copy goes from the configured SQLite file, which must exist, to a postgresql:// URL.")
+    with (
+        closing(await asyncio.to_thread(opened, file)) as source,
+        closing(await asyncio.to_thread(opened, server)) as target,
+    ):
+        return await moving.copy(source, target)
+
+
+def _file(runtime: Runtime) -> Path:
+    if isinstance(place := runtime._engine.database, Path):
+        return place
+    raise ConfigError("This journal is on PostgreSQL. Back it up with pg_dump, and restore it with pg_restore.")
 
 
 async def export(runtime: Runtime, run_id: str) -> dict[str, Any]:
@@ -88,7 +107,7 @@ async def prune(runtime: Runtime, days: float, *, dry_run: bool = False) -> Prun
         hashes = list(sizes) if dry_run else await pruning.remove_blobs(journal, list(sizes), position)
         pruned.blobs, pruned.blob_bytes = len(hashes), sum(sizes[hash] for hash in hashes)
         if not dry_run:
-            await asyncio.to_thread(journal.shrink)
+            await asyncio.to_thread(journal.database.shrink)
     return pruned
 
 

@@ -5,7 +5,6 @@ import importlib
 import json
 import logging
 import os
-import sqlite3
 import time
 from functools import partial
 from weakref import WeakValueDictionary
@@ -22,6 +21,7 @@ from longrein.core.replies import Button, Reply
 from longrein.core.text import clean, count
 from longrein.installation import Caller, Installation
 from longrein.journal import deliveries, outbox
+from longrein.journal.database import Connection
 from longrein.run import Run
 
 VARIABLES = {
@@ -164,7 +164,7 @@ class Hub:
         return Reply(to=message.at, text=f"Applied by {who.name}. `{undo.command}` takes it back.", buttons=(undo,))
 
 
-def _answer_once(delivery: str, reply: Reply, db: sqlite3.Connection) -> None:
+def _answer_once(delivery: str, reply: Reply, db: Connection) -> None:
     if not deliveries.is_known(db, delivery):
         deliveries.accept(db, delivery)
         outbox.post(db, reply)

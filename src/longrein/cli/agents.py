@@ -59,7 +59,7 @@ def _allowed(path: str, workspace: str | os.PathLike[str]) -> str:
 
 
 def runtime_for(settings: config.Config, database: str, agent: Agent) -> Runtime:
-    return Runtime(database, agents=[agent], policy=settings.policy)
+    return Runtime(database, agents=[agent], policy=settings.policy, take_over=False)
 
 
 def config_of(cli: Cli, setup: Setup) -> config.Config:

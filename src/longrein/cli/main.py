@@ -47,8 +47,8 @@ COMMANDS: dict[str, list[Callable[..., int | None]]] = {
     "Decide": [deciding.approvals, deciding.approve, deciding.deny],
     "Review": [reviewing.diff, reviewing.apply, reviewing.publish, reviewing.undo, reviewing.discard],
     "Look": [looking.runs, looking.show, looking.events, looking.transcript, accounting.usage, accounting.audit],
-    "Serve": [serving.serve],
-    "Upkeep": [upkeep.backup, upkeep.restore, upkeep.export, upkeep.prune],
+    "Serve": [serving.serve, serving.worker],
+    "Upkeep": [upkeep.backup, upkeep.restore, upkeep.export, upkeep.prune, upkeep.copy],
     "Set up": [setting_up.init, setting_up.doctor],
 }
 GROUPS: dict[str, tuple[str, list[Callable[..., int | None]]]] = {

@@ -1,11 +1,13 @@
 """The command that serves the API and the console."""
 
+import asyncio
 import os
 from typing import Annotated
 
 from typer import Option
 
 from longrein.administration import Administration
+from longrein.agent import Agent
 from longrein.blocking import block
 from longrein.cli import agents
 from longrein.cli.context import Cli
@@ -13,22 +15,40 @@ from longrein.cli.output import styled
 from longrein.core.errors import ConfigError
 from longrein.models.providers import is_local
 
+Agents = Annotated[list[str] | None, Option("--agent", metavar="MODULE:ATTRIBUTE", help="Have this Agent too.")]
+
+
+def worker(
+    cli: Cli,
+    agent: Agents = None,
+    concurrency: Annotated[int, Option(metavar="N", min=1, max=10_000, help="Conversations to drive at once.")] = 200,
+) -> None:
+    """Drive the runs that Temporal hands out."""
+    from longrein.installation import Installation
+
+    def announce() -> None:
+        cli.out.print("The worker is ready.")
+        cli.out.value({"ready": True})
+
+    asyncio.run(Installation(cli.config_file, agents=_imported(cli, agent), worker=True).work(concurrency, announce))
+
+
+def _imported(cli: Cli, references: list[str] | None) -> list[Agent]:
+    if wrong := [reference for reference in references or () if ":" not in reference]:
+        raise ConfigError(f'--agent takes module:attribute, not "{wrong[0]}". Configured agents need no flag.')
+    return [agents.importable(cli.config, reference, os.getcwd()) for reference in references or ()]
+
 
 def serve(
     cli: Cli,
     host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", help="0 takes a free one.")] = 8400,
-    agent: Annotated[
-        list[str] | None, Option("--agent", metavar="MODULE:ATTRIBUTE", help="Serve this Agent too.")
-    ] = None,
+    agent: Agents = None,
 ) -> None:
     """Serve the API and the console, and drive their runs."""
     from longrein.server import create_app, serving
 
-    if wrong := [reference for reference in agent or () if ":" not in reference]:
-        raise ConfigError(f'--agent takes module:attribute, not "{wrong[0]}". Configured agents are all served.')
-    imported = [agents.importable(cli.config, reference, os.getcwd()) for reference in agent or ()]
-    app = create_app(cli.config_file, agents=imported)
+    app = create_app(cli.config_file, agents=_imported(cli, agent))
     has_users = bool(block(Administration(cli.runtime).users()))
     listener = serving.listen(host, port)
     url = serving.address(listener)

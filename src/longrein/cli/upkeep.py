@@ -89,3 +89,13 @@ def prune(
 
 def _absolute(file: str) -> Path:
     return Path(os.path.expanduser(file)).absolute()
+
+
+def copy(cli: Cli, url: Annotated[str, Argument(metavar="URL", help="postgresql://…, with an empty schema.")]) -> None:
+    """Copy the SQLite journal into PostgreSQL, and verify the copy. The file is left as it is."""
+    counts = block(upkeep.move(cli.runtime, url))
+    cli.out.print(
+        f"Copied and verified {count(counts['runs'], 'run')} and {count(counts['events'], 'event')}.",
+        "Set database, or LONGREIN_DATABASE, to that URL. Use the file no more, or its runs would go on twice.",
+    )
+    cli.out.value({"verified": True, "rows": counts})

@@ -43,6 +43,10 @@ class StorageError(LongreinError):
 
     code = "storage"
 
+    @property
+    def is_passing(self) -> bool:
+        return self.code in ("locked", "unreachable")
+
 
 class ToolError(Exception):
     """Raise this in a tool to give the model exactly this message as a failed result."""

@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Literal
 
 from longrein.core import events as ev
 from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest
@@ -14,7 +15,7 @@ from longrein.core.state import ACTIVE, State
 from longrein.engine import review
 from longrein.engine.loop import drive
 from longrein.engine.services import Services
-from longrein.engine.session import LOCKED_PATIENCE, Session, busy, holding
+from longrein.engine.session import Session, busy, holding, is_worth_waiting
 
 RETRY_SECONDS = 0.25
 """How often a conversation that another process holds is looked at, in case that process has died."""
@@ -23,6 +24,9 @@ ORPHAN_SECONDS = 5.0
 SHORT_PARK = 2.0
 LONGEST_TIMER = 60.0
 """Timers are set again after this, since the loop's clock stands still while a machine sleeps."""
+
+Role = Literal["alone", "door", "worker"]
+"""In a fleet, a door drives nothing, and a worker drives only what it is handed."""
 
 log = logging.getLogger("longrein.dispatch")
 
@@ -39,23 +43,29 @@ class _Lane:
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
     parent: "_Lane | None" = None
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
     again: bool = False
     orphaned: float | None = None
     locked_since: float | None = None
 
 
 class Dispatcher:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, services: Services, role: Role) -> None:
+        self._services, self._role = services, role
         self._lanes: dict[str, _Lane] = {}
-        self.swept = False
+        self.swept = role != "alone"
         """A sweeper finds conversations when they are due, so one that is parked needs no lane."""
         self.draining = False
         self.faults: dict[str, tuple[float, str]] = {}
         """By conversation, when and why it last could not be driven. Kept only for a sweeper."""
 
-    def __contains__(self, conversation: str) -> bool:
-        return conversation in self._lanes
+    def drives(self, conversation: str) -> bool:
+        return self._role != "door" and conversation in self._lanes
+
+    async def idle(self, conversation: str) -> None:
+        """Until nothing here sees to the conversation."""
+        if lane := self._lanes.get(conversation):
+            await lane.ended.wait()
 
     def wake(self, conversation: str, run_id: str, seen: State) -> asyncio.Future[State]:
         """Have the run driven, here or by whoever holds it. The future is done when the run is at rest."""
@@ -67,6 +77,8 @@ class Dispatcher:
 
     def nudge(self, conversation: str, run_id: str, seen: State) -> None:
         """The same, for a run that nobody waits for."""
+        if self._role == "door":
+            return
         lane = self._lane(conversation, seen)
         lane.kept.add(run_id)
         self._kick(lane)
@@ -142,8 +154,9 @@ class Dispatcher:
             log.warning("The conversation %s is no longer driven: %s", lane.conversation, error)
             self._fail(lane, error)
         else:
-            parked = self.swept and (delay is None or delay > SHORT_PARK) and not lane.state.live_children
-            if not lane.wanted and (parked or not lane.kept):
+            minding = self._role == "alone" and lane.state.live_children
+            parked = self.swept and (delay is None or delay > SHORT_PARK) and not minding
+            if not lane.wanted and (parked or not lane.kept or self.draining or self._role == "door"):
                 self._end(lane)
             elif delay is not None:
                 lane.timer = asyncio.get_running_loop().call_later(min(delay, LONGEST_TIMER), self._kick, lane)
@@ -156,30 +169,35 @@ class Dispatcher:
         self._end(lane, error)
         if self.swept:
             self.faults[lane.conversation] = time.monotonic(), str(error)
-        elif lane.parent:
+        if lane.parent and (lane.parent.wanted or not self.swept):
             self._fail(lane.parent, error)
 
     async def _attempt(self, lane: _Lane) -> float | None:
         """Drive if there is work for us. Returns the seconds until the next attempt, if time alone calls for one."""
-        services, began = self._services, time.monotonic()
+        began = time.monotonic()
+        try:
+            delay = await self._drive_if_due(lane)
+        except RefusedError as error:
+            if error.code != "hold_lost":
+                raise
+            return RETRY_SECONDS
+        except StorageError as error:
+            lane.locked_since = lane.locked_since or began
+            if not is_worth_waiting(error, lane.locked_since):
+                raise
+            return RETRY_SECONDS
+        lane.locked_since = None
+        return delay
+
+    async def _drive_if_due(self, lane: _Lane) -> float | None:
+        services = self._services
         read = await services.journal.state(lane.conversation, lane.state)
         lane.state = max(read, lane.state, key=lambda known: known.seq)
         if self._has_work(lane):
-            try:
-                async with holding(services, lane.conversation) as session:
-                    if session is None:
-                        return RETRY_SECONDS
-                    await self._drive(lane, session)
-            except RefusedError as error:
-                if error.code != "hold_lost":
-                    raise
-                return RETRY_SECONDS
-            except StorageError as error:
-                lane.locked_since = lane.locked_since or began
-                if error.code != "locked" or time.monotonic() - lane.locked_since > LOCKED_PATIENCE:
-                    raise
-                return RETRY_SECONDS
-        lane.locked_since = None
+            async with holding(services, lane.conversation) as session:
+                if session is None:
+                    return RETRY_SECONDS
+                await self._drive(lane, session)
         action, run = next_action(lane.state, time.time()), next_up(lane.state)
         if isinstance(action, Rest):
             return None if action.until is None else action.until - time.time()
@@ -193,6 +211,7 @@ class Dispatcher:
 
     async def _drive(self, lane: _Lane, session: Session) -> None:
         await _take_up(session)
+        lane.locked_since = None
         session.on_commit = lambda state: self._settle(lane, state, driving=True)
         await drive(session, lambda state, action: self._wants(lane, state))
 
@@ -200,8 +219,10 @@ class Dispatcher:
         return not isinstance(next_action(lane.state, time.time()), Rest) and self._wants(lane, lane.state)
 
     def _wants(self, lane: _Lane, state: State) -> bool:
-        if self.draining or is_tidying(state):
-            return not self.draining
+        if self.draining or self._role == "door":
+            return False
+        if is_tidying(state):
+            return True
         run = next_up(state)
         ours, now = lane.kept.union(lane.wanted), time.time()
         if run is None or (
@@ -233,7 +254,7 @@ class Dispatcher:
 
     def _wake_children(self, lane: _Lane | None, state: State) -> None:
         """Whoever sees to a run sees to its children."""
-        for child in state.live_children:
+        for child in state.live_children if self._role == "alone" else ():
             spawned, parent = child.spawned, state.find(child.parent)
             paused = child.change is not None and child.change.status == "paused"
             if self.swept and (child.waits_for_person(time.time()) or spawned.conversation in self.faults):
@@ -246,6 +267,7 @@ class Dispatcher:
         if self._lanes.get(lane.conversation) is lane:
             del self._lanes[lane.conversation]
         lane.watching.close()
+        lane.ended.set()
         if lane.timer:
             lane.timer.cancel()
         for _, future in lane.wanted.values():

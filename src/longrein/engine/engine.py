@@ -12,12 +12,12 @@ from longrein.core.policy import Directory, Policy
 from longrein.core.state import RunState, State
 from longrein.engine import review
 from longrein.engine.definition import Definition
-from longrein.engine.dispatch import Dispatcher
+from longrein.engine.dispatch import Dispatcher, Role
 from longrein.engine.notifier import Notifier
 from longrein.engine.services import Services
 from longrein.engine.session import holding
-from longrein.engine.sweeper import sweep
 from longrein.journal.journal import Journal
+from longrein.journal.opening import Server
 
 log = logging.getLogger("longrein")
 
@@ -30,7 +30,7 @@ class Engine:
 
     def __init__(
         self,
-        database: Path,
+        database: Path | Server,
         agents: Iterable[Definition],
         deps: Callable[[], object] | None,
         policy: Policy | Callable[[], Policy],
@@ -48,6 +48,7 @@ class Engine:
                 raise ConfigError(f"A runtime's agents must be Agent objects, not {agent!r}.")
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise ConfigError(f'Two agents are named "{agent.name}". Give each its own name=.')
+        self.role: Role = "alone"
         self._users = 0
         self._changing = asyncio.Lock()
         self._stack = AsyncExitStack()
@@ -73,17 +74,16 @@ class Engine:
         return policy
 
     def wake(self, conversation: str, run_id: str, seen: State) -> asyncio.Future[State]:
-        self._notifier.wake()  # an earlier process may have left something undelivered
+        self.notify()
         return self.dispatcher.wake(conversation, run_id, seen)
 
     def nudge(self, conversation: str, run_id: str, seen: State) -> None:
-        self._notifier.wake()
+        self.notify()
         self.dispatcher.nudge(conversation, run_id, seen)
 
-    async def sweep(self) -> None:
-        """For as long as this is awaited, drive the runs that a server has started, whichever process that was."""
+    def notify(self) -> None:
+        """An earlier process may have left something undelivered."""
         self._notifier.wake()
-        await sweep(self.services, self.dispatcher, lambda run: run.request.setup.served)
 
     def find_agent(self, run: RunState) -> Definition | None:
         kin = run.request.kin
@@ -130,7 +130,8 @@ class Engine:
             elif isinstance(deps, AbstractAsyncContextManager):
                 deps = await stack.enter_async_context(deps)
             self.services.deps = deps
-            self.dispatcher = Dispatcher(self.services)
+            self.services.live.connect(self._journal.database)
+            self.dispatcher = Dispatcher(self.services, self.role)
             stack.push_async_callback(self.dispatcher.close)
             await self._finish_writes()
             self._stack = stack.pop_all()

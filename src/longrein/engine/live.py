@@ -1,15 +1,17 @@
 """Watching a run. A watcher reads the journal by its own cursor, so it can fall behind but never hold the run up."""
 
 import asyncio
+import json
 import time
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 
 from longrein.core import events as ev
 from longrein.core.fold import fold
 from longrein.core.text import clean
 from longrein.core.views import Event, timestamp
+from longrein.journal.database import Database
 from longrein.journal.journal import Journal
 
 MOST_BUFFERED = 4096
@@ -22,6 +24,8 @@ class _Watcher:
     buffered: deque[Event] = field(default_factory=lambda: deque(maxlen=MOST_BUFFERED))
     woken: asyncio.Event = field(default_factory=asyncio.Event)
     grown: bool = True
+    settled: int = 0
+    """The last result that it has had. Live text from before that comes too late."""
     error: Exception | None = None
 
     def on_growth(self) -> None:
@@ -32,10 +36,25 @@ class _Watcher:
 class Live:
     def __init__(self) -> None:
         self._watchers: dict[str, set[_Watcher]] = {}
+        self._broadcast: Callable[[str], None] | None = None
+
+    def connect(self, database: Database) -> None:
+        """Live events pass between processes where the database can carry them."""
+        loop = asyncio.get_running_loop()
+        self._broadcast = database.broadcast
+        database.on_broadcast = lambda message: self._watchers and loop.call_soon_threadsafe(self._hear, message)
 
     def publish(self, conversation: str, run: str, seq: int, type: str, data: dict[str, object]) -> None:
+        self._show(conversation, run, seq, type, data)
+        if self._broadcast:
+            self._broadcast(json.dumps([conversation, run, seq, type, data]))
+
+    def _hear(self, message: str) -> None:
+        self._show(*json.loads(message))
+
+    def _show(self, conversation: str, run: str, seq: int, type: str, data: dict[str, object]) -> None:
         for watcher in self._watchers.get(conversation, ()):
-            if watcher.run in (run, None):
+            if watcher.run in (run, None) and seq >= watcher.settled:
                 safe = {key: clean(value) if isinstance(value, str) else value for key, value in data.items()}
                 named = safe if watcher.run else safe | {"run": run}
                 watcher.buffered.append(Event(seq, type, timestamp(time.time()), named))
@@ -73,6 +92,8 @@ class Live:
                             yield watcher.buffered.popleft()
                         if record:
                             cursor = record.seq
+                            if isinstance(record.event, ev.ModelReplied | ev.ToolFinished):
+                                watcher.settled = cursor
                             if run in (record.run, None) and cursor > after:
                                 yield record
                     if run and state.at_rest(run, time.time()):

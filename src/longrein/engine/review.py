@@ -10,8 +10,6 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from longrein.changes import disk, git
 from longrein.changes.collection import Collection
 from longrein.changes.folder import Folder
@@ -249,15 +247,7 @@ def _chosen(changes: Changes, only: Sequence[str]) -> list[Entry]:
 async def _locked(session: Session, target: Target) -> AsyncIterator[None]:
     """Two conversations must not write to one place at once."""
     name = hashlib.sha256(target.place.encode(errors="surrogateescape")).hexdigest()[:16]
-    lock = FileLock(session.services.journal.state_folder / "folders" / name, thread_local=False)
-    for _ in range(LOCK_SECONDS * 20):
-        with suppress(Timeout):
-            lock.acquire(timeout=0)
-            break
-        await asyncio.sleep(0.05)
-    else:
-        raise RefusedError(f"Another apply to {target.place} is under way. Try again.", code="busy")
-    try:
+    async with session.services.journal.lock(name, LOCK_SECONDS) as taken:
+        if not taken:
+            raise RefusedError(f"Another apply to {target.place} is under way. Try again.", code="busy")
         yield
-    finally:
-        lock.release()

@@ -21,8 +21,13 @@ from longrein.engine.services import Services
 from longrein.journal.journal import Batch, Hold
 from longrein.journal.ledger import Caps
 
-LOCKED_PATIENCE = 25.0
-"""Seconds for which a commit waits for a locked database before the driver gives up."""
+LOCKED_PATIENCE, AWAY_PATIENCE = 25.0, 120.0
+"""Seconds for which a driver waits for a database that is locked, and for one that cannot be reached."""
+
+
+def is_worth_waiting(error: StorageError, since: float) -> bool:
+    patience = LOCKED_PATIENCE if error.code == "locked" else AWAY_PATIENCE
+    return error.is_passing and time.monotonic() - since <= patience
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,14 +103,14 @@ class Session:
         """False if the intent was dropped."""
         batch = Batch(self.committed, self._pending, self._results, self.state, self.blobs.new, self._revision)
         self._pending, self._results, self.blobs.new = [], 0, {}
-        deadline = time.monotonic() + LOCKED_PATIENCE
+        began = time.monotonic()
         while True:
             try:
                 self._news = False
                 appended = await self.services.journal.progress(self._hold, batch, self.caps, release=release)
                 break
             except StorageError as error:
-                if error.code != "locked" or time.monotonic() > deadline:
+                if not is_worth_waiting(error, began):
                     raise
         self.committed = self.state = appended.state
         self._revision = self.services.journal.directory.revision

@@ -3,44 +3,58 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from longrein.core.decide import next_up
-from longrein.core.errors import LongreinError
-from longrein.core.state import RunState
-from longrein.engine.dispatch import Dispatcher
-from longrein.engine.services import Services
+from longrein.core.errors import LongreinError, StorageError
+from longrein.core.state import RunState, State
+from longrein.engine.engine import Engine
 
 SWEEP_SECONDS = 0.25
 PASSED_SECONDS = 15.0
 """How long a conversation is left alone that is another program's, or that could not be driven."""
 
 log = logging.getLogger("longrein")
+Take = Callable[[str, RunState, State], Awaitable[None]]
 
 
-async def sweep(services: Services, dispatcher: Dispatcher, ours: Callable[[RunState], bool]) -> None:
+async def sweep(
+    engine: Engine, ours: Callable[[RunState], bool], take: Take | None = None, *, delay: float = 0, again: float = 0
+) -> None:
+    """Runs that have been due for `delay` seconds are driven here, or given to `take` every `again` seconds."""
+    journal, dispatcher = engine.services.journal, engine.dispatcher
     dispatcher.swept = True
-    passed: dict[str, float] = {}
+    engine.notify()
+    left: dict[tuple[str, float], float] = {}
+
+    async def see_to(conversation: str) -> float:
+        """Gives the seconds for which it is then left alone."""
+        state = await journal.state(conversation)
+        if not ((run := next_up(state) or state.run) and ours(run)):
+            return PASSED_SECONDS
+        if take:
+            await take(conversation, run, state)
+        else:
+            engine.services.agent(run)
+            engine.nudge(conversation, run.id, state)
+        return again
+
     while True:
         try:
-            await services.journal.read_directory()
-            due = await services.journal.due(time.time(), lambda conversation: conversation not in dispatcher)
-            now = time.monotonic()
-            passed = {id: when for id, when in passed.items() if now - when < PASSED_SECONDS}
-            for conversation in due:
+            await journal.read_directory()
+            left = {found: until for found, until in left.items() if time.monotonic() < until}
+            for found in await journal.due(time.time() - delay):
+                conversation, now = found[0], time.monotonic()
                 failed = dispatcher.faults.get(conversation)
-                if conversation in passed or (failed and now - failed[0] < PASSED_SECONDS):
+                if found in left or dispatcher.drives(conversation) or (failed and now - failed[0] < PASSED_SECONDS):
                     continue
                 try:
-                    state = await services.journal.state(conversation)
-                    if (run := next_up(state) or state.run) and ours(run):
-                        services.agent(run)
-                        dispatcher.nudge(conversation, run.id, state)
-                    else:
-                        passed[conversation] = now
+                    left[found] = now + await see_to(conversation)
                 except LongreinError as error:
+                    if isinstance(error, StorageError) and error.is_passing:
+                        raise
                     dispatcher.faults[conversation] = now, str(error)
         except LongreinError as error:
-            log.warning("Runs that are due cannot be looked for. %s", error)
-            await asyncio.sleep(2)
+            log.warning("Runs that are due cannot be seen to. %s", error)
+            await asyncio.sleep(1)
         await asyncio.sleep(SWEEP_SECONDS)

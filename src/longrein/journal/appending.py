@@ -1,6 +1,5 @@
 """One transaction's appends: a conversation's events, and what those mean for other conversations."""
 
-import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +12,14 @@ from longrein.core.fold import extend, fold
 from longrein.core.letters import Letter, letters
 from longrein.core.state import State
 from longrein.journal import ledger, tables
+from longrein.journal.database import Connection
 from longrein.journal.feed import Commit
 from longrein.journal.outbox import Outbox
 
 
 @dataclass
 class Appending:
-    db: sqlite3.Connection
+    db: Connection
     outbox: Outbox
     is_held: Callable[[str, tables.Head], bool]
     known: Mapping[int, State]

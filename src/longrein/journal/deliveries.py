@@ -1,18 +1,18 @@
 """What has come in from outside, so that a repeat starts nothing; and bookmarks for the doors that it came through."""
 
-import sqlite3
 import time
 
 from longrein.core.errors import RefusedError
+from longrein.journal.database import Connection
 
 KEPT_SECONDS = 30 * 86400
 
 
-def is_known(db: sqlite3.Connection, id: str) -> bool:
+def is_known(db: Connection, id: str) -> bool:
     return db.execute("SELECT 1 FROM deliveries WHERE id = ?", (id,)).fetchone() is not None
 
 
-def accept(db: sqlite3.Connection, id: str) -> None:
+def accept(db: Connection, id: str) -> None:
     """In the transaction that acts on it."""
     now = time.time()
     if not db.execute("INSERT INTO deliveries VALUES (?, ?) ON CONFLICT DO NOTHING", (id, now)).rowcount:
@@ -20,12 +20,12 @@ def accept(db: sqlite3.Connection, id: str) -> None:
     db.execute("DELETE FROM deliveries WHERE time < ?", (now - KEPT_SECONDS,))
 
 
-def bookmark(db: sqlite3.Connection, id: str) -> str | None:
+def bookmark(db: Connection, id: str) -> str | None:
     row = db.execute("SELECT value FROM bookmarks WHERE id = ?", (id,)).fetchone()
     return row[0] if row else None
 
 
-def mark(db: sqlite3.Connection, id: str, value: str | None) -> None:
+def mark(db: Connection, id: str, value: str | None) -> None:
     db.execute("DELETE FROM bookmarks WHERE id = ?", (id,))
     if value is not None:
         db.execute("INSERT INTO bookmarks VALUES (?, ?)", (id, value))

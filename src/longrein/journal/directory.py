@@ -1,6 +1,5 @@
 """The SQL for users, their sessions, stored rules and switches. Secrets are stored only as hashes."""
 
-import sqlite3
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +9,7 @@ from longrein.core.errors import TooManyError
 from longrein.core.policy import Directory
 from longrein.core.rules import Rule
 from longrein.journal import tables
+from longrein.journal.database import Connection
 
 INSTALLATION = " installation"
 """The conversation that holds administrators' acts. No caller can name it, and it is never folded."""
@@ -25,7 +25,7 @@ class User:
     password: str | None = field(repr=False)
 
 
-def load(db: sqlite3.Connection, known: Directory) -> Directory:
+def load(db: Connection, known: Directory) -> Directory:
     (revision,) = db.execute("SELECT number FROM revision").fetchone()
     if revision == known.revision:
         return known
@@ -38,7 +38,7 @@ def load(db: sqlite3.Connection, known: Directory) -> Directory:
     )
 
 
-def changed(db: sqlite3.Connection, event: ev.SettingChanged) -> None:
+def changed(db: Connection, event: ev.SettingChanged) -> None:
     """Audit a change, and have every process read the directory again ahead of its next effect."""
     db.execute("UPDATE revision SET number = number + 1")
     db.execute("INSERT INTO conversations (id) VALUES (?) ON CONFLICT DO NOTHING", (INSTALLATION,))
@@ -50,12 +50,12 @@ def changed(db: sqlite3.Connection, event: ev.SettingChanged) -> None:
     )
 
 
-def users(db: sqlite3.Connection, where: str = "1 = 1", *values: Any) -> list[User]:
+def users(db: Connection, where: str = "1 = 1", *values: Any) -> list[User]:
     rows = db.execute(f"{_USER} WHERE {where} ORDER BY name", values).fetchall()
     return [User(name, role, bool(disabled), created, password) for name, role, disabled, created, password in rows]
 
 
-def check_rate(db: sqlite3.Connection, owner: str, most: int, now: float) -> None:
+def check_rate(db: Connection, owner: str, most: int, now: float) -> None:
     """Inside the transaction that has added a run. Children are not starts."""
     sql = "SELECT created FROM runs WHERE owner = ? AND parent IS NULL ORDER BY key DESC LIMIT 1 OFFSET ?"
     row = db.execute(sql, (owner, most)).fetchone()

@@ -1,9 +1,9 @@
 """Reading and appending events, holds on conversations, and blobs."""
 
 import asyncio
-import sqlite3
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,10 +19,11 @@ from longrein.core.policy import Directory
 from longrein.core.state import State
 from longrein.journal import directory, ledger, tables
 from longrein.journal.appending import Appending
+from longrein.journal.database import Connection
 from longrein.journal.feed import Commit, Feed
+from longrein.journal.opening import Server, opened
 from longrein.journal.outbox import Outbox
-from longrein.journal.presence import Presence
-from longrein.journal.sqlite import Database, damaged
+from longrein.journal.sqlite import damaged
 from longrein.journal.watch import Watch
 
 KNOWN_STATES = 512
@@ -62,15 +63,14 @@ class Appended(NamedTuple):
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, place: Path | Server) -> None:
         """Open the journal. This blocks."""
-        self.path = path
-        self.state_folder = path.with_name(path.name + "-state")
-        self._db = Database(path)
-        self._presence = Presence(self.state_folder / "holders")
+        self.database = self._db = opened(place)
+        self.path = self._db.path
+        self._unreleased: list[Hold] = []
         self._holds: dict[str, Hold] = {}
         self.directory = self._db.read_blocking(lambda db: directory.load(db, Directory()))
-        self.read, self.write, self.shrink = self._db.read, self._db.write, self._db.shrink
+        self.read, self.write = self._db.read, self._db.write
         self._known: dict[int, State] = {}
         self.watch = Watch(self._db)
         self.outbox = Outbox(self._db)
@@ -79,21 +79,38 @@ class Journal:
     async def close(self) -> None:
         await self.watch.close()
         await asyncio.to_thread(self._db.close)
-        self._presence.close()
 
     async def read_directory(self) -> None:
         found = await self._db.read(lambda db: directory.load(db, self.directory))
         self.directory = max(self.directory, found, key=lambda known: known.revision)
 
-    async def due(self, now: float, wanted: Callable[[str], bool]) -> list[str]:
-        """The conversations that need a driver and have none."""
+    async def due(self, now: float) -> list[tuple[str, float]]:
+        """The conversations that need a driver and have none, each with the time from which it has."""
+        while self._unreleased:
+            await self._release(self._unreleased[-1])
+            self._unreleased.pop()
 
-        def work(db: sqlite3.Connection) -> list[str]:
-            rows = db.execute("SELECT id, holder FROM conversations WHERE due <= ? ORDER BY due", (now,)).fetchall()
-            alive = {holder for holder in {row[1] for row in rows} if holder and self._presence.is_alive(holder)}
-            return [id for id, holder in rows if holder not in alive or holder == self._presence.id]
+        def work(db: Connection) -> list[tuple[str, float]]:
+            rows = db.execute(
+                "SELECT id, due, holder FROM conversations WHERE due <= ? ORDER BY due", (now,)
+            ).fetchall()
+            others = {holder for _, _, holder in rows} - {None, self._db.holder}
+            alive = {holder for holder in others if self._db.is_alive(db, holder)}
+            return [(id, due) for id, due, holder in rows if holder not in alive and id not in self._holds]
 
-        return list(filter(wanted, await self._db.read(work)))
+        return await self._db.read(work)
+
+    @asynccontextmanager
+    async def lock(self, name: str, seconds: float) -> AsyncIterator[bool]:
+        """Among all the processes on this journal. False if it could not be had in time."""
+        end = time.monotonic() + seconds
+        while (release := await asyncio.to_thread(self._db.try_lock, name)) is None and time.monotonic() < end:
+            await asyncio.sleep(0.05)
+        try:
+            yield release is not None
+        finally:
+            if release:
+                release()
 
     async def records(self, conversation: str, after: int = 0) -> list[ev.Record]:
         return await self._db.read(lambda db: tables.records(db, conversation, after))
@@ -101,7 +118,7 @@ class Journal:
     async def state(self, conversation: str, seen: State | None = None) -> State:
         """The state now. Passing an earlier one saves reading its events again."""
 
-        def work(db: sqlite3.Connection) -> tuple[int | None, State]:
+        def work(db: Connection) -> tuple[int | None, State]:
             if seen and seen.seq:
                 return None, fold(seen, tables.records(db, conversation, seen.seq))
             if (head := tables.head(db, conversation)) is None:
@@ -121,14 +138,14 @@ class Journal:
         decide: Decide,
         owner: str | None = None,
         blobs: Mapping[str, bytes] | None = None,
-        also: Callable[[sqlite3.Connection], object] | None = None,
+        also: Callable[[Connection], object] | None = None,
     ) -> State:
         """Append what `decide(state, held, now)` returns for the state at the moment of the commit.
 
         If that is anything, `also` runs in the same transaction, and may refuse it all.
         """
 
-        def work(db: sqlite3.Connection) -> Appending:
+        def work(db: Connection) -> Appending:
             appending = self._appending(db)
             if appending.command(Letter(conversation, decide, owner), seen):
                 db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", (blobs or {}).items())
@@ -140,8 +157,8 @@ class Journal:
         self._announce(appending)
         return appending.told[conversation][1]
 
-    def _appending(self, db: sqlite3.Connection) -> Appending:
-        return Appending(db, self.outbox, self._is_held, self._known)
+    def _appending(self, db: Connection) -> Appending:
+        return Appending(db, self.outbox, partial(self._is_held, db), self._known)
 
     def _announce(self, appending: Appending) -> None:
         for conversation, (key, state) in appending.told.items():
@@ -159,18 +176,14 @@ class Journal:
         """Take the conversation, unless a live process has it."""
         claim = Hold(conversation)
 
-        def work(db: sqlite3.Connection) -> Hold | None:
+        def work(db: Connection) -> Hold | None:
             if (head := tables.head(db, conversation)) is None:
                 raise tables.pruned(conversation)
-            if self._holds.get(conversation) is not claim and self._is_held(conversation, head):
+            if self._holds.get(conversation) is not claim and self._is_held(db, conversation, head):
                 return None
-            try:
-                self._presence.announce()
-            except OSError as error:
-                message = f"Cannot write in {self.state_folder} ({error.strerror}). Fix that and try again."
-                raise StorageError(message) from None
+            self._db.announce()
             db.execute(
-                "UPDATE conversations SET holder = ?, epoch = epoch + 1 WHERE key = ?", (self._presence.id, head.key)
+                "UPDATE conversations SET holder = ?, epoch = epoch + 1 WHERE key = ?", (self._db.holder, head.key)
             )
             claim.epoch, self._holds[conversation] = head.epoch + 1, claim
             return claim
@@ -189,7 +202,7 @@ class Journal:
         """
         conversation = hold.conversation
 
-        def work(db: sqlite3.Connection) -> tuple[Appended, Appending]:
+        def work(db: Connection) -> tuple[Appended, Appending]:
             head = _fenced(db, hold)
             before, new, results, after, blobs, _ = batch
             unseen = tables.records(db, conversation, before.seq) if head.seq != before.seq else []
@@ -214,7 +227,8 @@ class Journal:
         appended, appending = await self._db.write(work)
         self._announce(appending)
         if appended.overtaken:
-            await self.read_directory()
+            with suppress(StorageError):  # the commit has succeeded, so it must not be made again
+                await self.read_directory()
         if release and not appended.overtaken:
             hold.released = True
             self._forget(hold)
@@ -227,13 +241,16 @@ class Journal:
 
     async def release(self, hold: Hold) -> None:
         if not hold.released:
-            with suppress(StorageError):  # then the hold ends with this process, which knows better meanwhile
+            try:
                 await self._release(hold)
+            except StorageError:  # it ends with this process or at its next sweep, and we know better meanwhile
+                self._forget(hold)
+                self._unreleased.append(hold)
 
     def _release(self, hold: Hold) -> asyncio.Future[None]:
-        def work(db: sqlite3.Connection) -> None:
+        def work(db: Connection) -> None:
             sql = "UPDATE conversations SET holder = NULL WHERE id = ? AND epoch = ? AND holder = ?"
-            db.execute(sql, (hold.conversation, hold.epoch, self._presence.id))
+            db.execute(sql, (hold.conversation, hold.epoch, self._db.holder))
             self._forget(hold)
 
         hold.released = True
@@ -244,22 +261,22 @@ class Journal:
             del self._holds[hold.conversation]
 
     async def is_held(self, conversation: str) -> bool:
-        def work(db: sqlite3.Connection) -> bool:
+        def work(db: Connection) -> bool:
             head = tables.head(db, conversation)
-            return head is not None and self._is_held(conversation, head)
+            return head is not None and self._is_held(db, conversation, head)
 
         return await self._db.read(work)
 
-    def _is_held(self, conversation: str, head: tables.Head) -> bool:
-        if head.holder == self._presence.id:
+    def _is_held(self, db: Connection, conversation: str, head: tables.Head) -> bool:
+        if head.holder == self._db.holder:
             return conversation in self._holds and not self._holds[conversation].released
-        return head.holder is not None and self._presence.is_alive(head.holder)
+        return head.holder is not None and self._db.is_alive(db, head.holder)
 
     def blob(self, hash: str) -> bytes:
         """This blocks."""
         row = self._db.read_blocking(lambda db: db.execute("SELECT data FROM blobs WHERE hash = ?", (hash,)).fetchone())
         if row is None:
-            raise damaged(self.path, f"the content {hash[:12]} is missing")
+            raise damaged(self._db.name, f"the content {hash[:12]} is missing")
         return bytes(row[0])
 
     async def runs(self, limit: int, before: str | None = None, **equal: str | None) -> list[tuple[str, str]]:
@@ -281,9 +298,9 @@ class Journal:
         return row[0] if row else None
 
     async def purses(self, caps: ledger.Caps) -> list[Purse]:
-        def is_live(db: sqlite3.Connection, conversation: str) -> bool:
+        def is_live(db: Connection, conversation: str) -> bool:
             head = tables.head(db, conversation)
-            return head is not None and self._is_held(conversation, head)
+            return head is not None and self._is_held(db, conversation, head)
 
         return await self._db.read(lambda db: ledger.purses(db, caps, partial(is_live, db)))
 
@@ -313,23 +330,18 @@ class Journal:
 
     async def writing(self) -> list[str]:
         """The conversations with an apply or an undo that has begun and not ended."""
-        rows = await self._db.read(lambda db: db.execute("SELECT id FROM conversations WHERE writing").fetchall())
+        rows = await self._db.read(lambda db: db.execute("SELECT id FROM conversations WHERE writing = 1").fetchall())
         return [conversation for (conversation,) in rows]
 
-    async def verify(self) -> None:
-        (verdict,) = await self._db.read(lambda db: db.execute("PRAGMA quick_check(1)").fetchone())
-        if verdict != "ok":
-            raise damaged(self.path, " ".join(verdict.split()))
 
-
-def _fenced(db: sqlite3.Connection, hold: Hold) -> tables.Head:
+def _fenced(db: Connection, hold: Hold) -> tables.Head:
     head = tables.head(db, hold.conversation)
     if head is None or head.epoch != hold.epoch:
         raise RefusedError(f"Another process has taken over the conversation {hold.conversation}.", code="hold_lost")
     return head
 
 
-def _fits(db: sqlite3.Connection, conversation: str, batch: Batch) -> bool:
+def _fits(db: Connection, conversation: str, batch: Batch) -> bool:
     run, intent = batch.after.run, batch.records[batch.results :]
     if not (run and intent and (root := family.root_of(run))):
         return True

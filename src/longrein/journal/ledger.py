@@ -1,6 +1,5 @@
 """The ledger: one entry for each model call, and the balance of each account that runs share."""
 
-import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,11 +8,18 @@ from typing import Literal
 from longrein.core import budget, money
 from longrein.core import events as ev
 from longrein.core.values import Tokens
+from longrein.journal.database import Connection
 
 Caps = Mapping[str, tuple[int, str]]
 """By account: its limit, and the setting that gives it."""
 Grouping = Literal["day", "model", "agent", "user"]
-_COLUMNS = {"day": "date(time, 'unixepoch')", "model": "model", "agent": "agent", "user": "owner", None: "NULL"}
+_COLUMNS = {
+    "day": "date(time, 'unixepoch')",
+    "model": "model",
+    "agent": "agent",
+    "user": "owner",
+    None: "CAST(NULL AS CHAR)",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +47,7 @@ class Spending:
     unpriced_calls: int
 
 
-def book(db: sqlite3.Connection, record: ev.Record, owner: str | None) -> None:
+def book(db: Connection, record: ev.Record, owner: str | None) -> None:
     event = record.event
     if isinstance(event, ev.ModelCalled):
         sql = "INSERT INTO ledger (run, number, time, model, state, cost) VALUES (?, ?, ?, ?, 'reserved', ?)"
@@ -65,21 +71,22 @@ def book(db: sqlite3.Connection, record: ev.Record, owner: str | None) -> None:
     _post(db, owner, time, cost or 0, -(reserved or 0))
 
 
-def _post(db: sqlite3.Connection, owner: str | None, time: float, spent: int, held: int) -> None:
+def _post(db: Connection, owner: str | None, time: float, spent: int, held: int) -> None:
     if spent or held:
         db.executemany(
             "INSERT INTO accounts (id, spent, held) VALUES (?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET spent = spent + excluded.spent, held = held + excluded.held",
+            "ON CONFLICT (id) DO UPDATE "
+            "SET spent = accounts.spent + excluded.spent, held = accounts.held + excluded.held",
             [(account, spent, held) for account in budget.accounts(owner, time)],
         )
 
 
-def _charged(db: sqlite3.Connection, account: str) -> int:
+def _charged(db: Connection, account: str) -> int:
     row = db.execute("SELECT spent + held FROM accounts WHERE id = ?", (account,)).fetchone()
     return int(row[0]) if row else 0
 
 
-def room(db: sqlite3.Connection, caps: Caps, intent: Sequence[ev.Record]) -> int | None:
+def room(db: Connection, caps: Caps, intent: Sequence[ev.Record]) -> int | None:
     """What the intent's reservation would leave in the tightest account. Below zero, it does not fit."""
     for _, time, _, event in intent if caps else ():
         if isinstance(event, ev.ModelCalled) and event.cost:
@@ -90,7 +97,7 @@ def room(db: sqlite3.Connection, caps: Caps, intent: Sequence[ev.Record]) -> int
     return None
 
 
-def purses(db: sqlite3.Connection, caps: Caps, is_live: Callable[[str], bool]) -> list[budget.Purse]:
+def purses(db: Connection, caps: Caps, is_live: Callable[[str], bool]) -> list[budget.Purse]:
     """What a dead process has reserved is not pending: it will be booked as uncertain."""
     db.execute("BEGIN")  # both reads must see one moment, or a call that settles between them would be missed
     try:
@@ -108,18 +115,18 @@ def purses(db: sqlite3.Connection, caps: Caps, is_live: Callable[[str], bool]) -
     return [budget.Purse(cap, cap - charged[account], name, pending[account]) for account, (cap, name) in caps.items()]
 
 
-def newly_near(db: sqlite3.Connection, caps: Caps) -> list[tuple[int, int, str]]:
+def newly_near(db: Connection, caps: Caps) -> list[tuple[int, int, str]]:
     """What is spent, the limit and its setting, for each account that has passed 80%. Each is given once."""
     found = []
     for account, (limit, setting) in caps.items():
-        sql = "SELECT spent FROM accounts WHERE id = ? AND spent >= ? AND warned_at IS NOT ?"
+        sql = "SELECT spent FROM accounts WHERE id = ? AND spent >= ? AND coalesce(warned_at, -1) <> ?"
         if row := db.execute(sql, (account, limit * 4 // 5, limit)).fetchone():
             db.execute("UPDATE accounts SET warned_at = ? WHERE id = ?", (limit, account))
             found.append((int(row[0]), limit, setting))
     return found
 
 
-def entries(db: sqlite3.Connection, run: str) -> list[LedgerEntry]:
+def entries(db: Connection, run: str) -> list[LedgerEntry]:
     sql = "SELECT number, model, state, cost, input, cached, output FROM ledger WHERE run = ? ORDER BY number"
     return [
         LedgerEntry(number, model, state, None if cost is None else money.dollars(cost), *counts)
@@ -127,7 +134,7 @@ def entries(db: sqlite3.Connection, run: str) -> list[LedgerEntry]:
     ]
 
 
-def carry_over(db: sqlite3.Connection, conversation: str) -> None:
+def carry_over(db: Connection, conversation: str) -> None:
     """Keep each day's sums of a conversation that is being pruned, so that no total changes."""
     db.execute(
         "INSERT INTO pruned_calls (time, model, agent, owner, state, calls, cost, input, cached, output) "
@@ -138,7 +145,7 @@ def carry_over(db: sqlite3.Connection, conversation: str) -> None:
     )
 
 
-def spending(db: sqlite3.Connection, by: Grouping | None, since: float, owner: str | None) -> list[Spending]:
+def spending(db: Connection, by: Grouping | None, since: float, owner: str | None) -> list[Spending]:
     rows = db.execute(
         f"SELECT {_COLUMNS[by]}, sum(calls), sum(input), sum(cached), sum(output), sum(cost), "
         "coalesce(sum(cost) FILTER (WHERE state = 'uncertain'), 0), "

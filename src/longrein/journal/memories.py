@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-import sqlite3
 import time
 from typing import NamedTuple
 
 from longrein.core.words import words
 from longrein.journal import memory_index
+from longrein.journal.database import Connection
 
 LONGEST, MOST_ENTRIES, LONGEST_QUERY = 1000, 1000, 500
 
@@ -18,7 +18,7 @@ class Remembered(NamedTuple):
     created: float
 
 
-def add(db: sqlite3.Connection, owner: str | None, text: str) -> str | None:
+def add(db: Connection, owner: str | None, text: str) -> str | None:
     """Gives its id, or `None` if there is no room. The id comes from the text, so a repeat adds nothing."""
     id = "mem_" + hashlib.sha256(json.dumps([owner, text]).encode()).hexdigest()[:16]
     if _key(db, owner, id) is not None:
@@ -33,23 +33,23 @@ def add(db: sqlite3.Connection, owner: str | None, text: str) -> str | None:
     return id
 
 
-def remove(db: sqlite3.Connection, owner: str | None, id: str) -> bool:
+def remove(db: Connection, owner: str | None, id: str) -> bool:
     if (key := _key(db, owner, id)) is not None:
         memory_index.remove(db, key)
         db.execute("DELETE FROM memories WHERE key = ?", (key,))
     return key is not None
 
 
-def find(db: sqlite3.Connection, owner: str | None, query: str, limit: int = MOST_ENTRIES) -> list[Remembered]:
+def find(db: Connection, owner: str | None, query: str, limit: int = MOST_ENTRIES) -> list[Remembered]:
     """The best matches first; for a blank query, the newest."""
     whose, values = _whose(owner)
     if not query.strip():
         sql = f"SELECT id, text, created FROM memories WHERE {whose} ORDER BY key DESC LIMIT ?"
     elif sought := list(dict.fromkeys(words(query, query=True))):
-        matching, parameter = memory_index.matching(sought)
+        matching, parameter = memory_index.matching(db, sought)
         sql = (  # CROSS keeps SQLite from searching the index once for each of the owner's rows
             f"SELECT id, text, created FROM ({matching}) found CROSS JOIN memories m "
-            f"WHERE m.key = found.key AND {whose} ORDER BY found.distance, m.key DESC LIMIT ?"
+            f"ON m.key = found.key WHERE {whose} ORDER BY found.distance, m.key DESC LIMIT ?"
         )
         values = (parameter, *values)
     else:
@@ -57,7 +57,7 @@ def find(db: sqlite3.Connection, owner: str | None, query: str, limit: int = MOS
     return [Remembered(*row) for row in db.execute(sql, (*values, limit)).fetchall()]
 
 
-def _key(db: sqlite3.Connection, owner: str | None, id: str) -> int | None:
+def _key(db: Connection, owner: str | None, id: str) -> int | None:
     if not id.isprintable():
         return None
     whose, values = _whose(owner)

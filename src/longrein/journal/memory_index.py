@@ -1,20 +1,32 @@
-"""The full-text index of memories, on FTS5. This is all of their SQL that is SQLite's own."""
+"""The full-text index of memories, on FTS5 or on PostgreSQL's text search."""
 
 import sqlite3
 from collections.abc import Sequence
 
-CREATE = "CREATE VIRTUAL TABLE memory_index USING fts5(words, tokenize = 'porter ascii')"
+from longrein.journal.database import Connection
+
+CREATE = {
+    "sqlite": ["CREATE VIRTUAL TABLE memory_index USING fts5(words, tokenize = 'porter ascii')"],
+    "postgres": [
+        "CREATE TABLE memory_index (rowid INTEGER PRIMARY KEY, words TEXT NOT NULL)",
+        "CREATE INDEX memory_words ON memory_index USING gin (to_tsvector('english', words))",
+    ],
+}
+_FTS5 = "SELECT rowid AS key, rank AS distance FROM memory_index WHERE memory_index MATCH ?"
+_TEXT_SEARCH = (
+    "SELECT rowid AS key, -ts_rank(to_tsvector('english', words), sought) AS distance "
+    "FROM memory_index, websearch_to_tsquery('english', ?) sought WHERE to_tsvector('english', words) @@ sought"
+)
 
 
-def add(db: sqlite3.Connection, key: int, words: Sequence[str]) -> None:
+def add(db: Connection, key: int, words: Sequence[str]) -> None:
     db.execute("INSERT INTO memory_index (rowid, words) VALUES (?, ?)", (key, " ".join(words)))
 
 
-def remove(db: sqlite3.Connection, key: int) -> None:
+def remove(db: Connection, key: int) -> None:
     db.execute("DELETE FROM memory_index WHERE rowid = ?", (key,))
 
 
-def matching(words: Sequence[str]) -> tuple[str, str]:
+def matching(db: Connection, words: Sequence[str]) -> tuple[str, str]:
     """A query for the `key` and `distance` of memories with any of the words, and its one parameter."""
-    sql = "SELECT rowid AS key, rank AS distance FROM memory_index WHERE memory_index MATCH ?"
-    return sql, " OR ".join(f'"{word}"' for word in words)
+    return _FTS5 if isinstance(db, sqlite3.Connection) else _TEXT_SEARCH, " OR ".join(f'"{word}"' for word in words)

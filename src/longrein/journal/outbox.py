@@ -1,7 +1,6 @@
 """Notifications and replies to chats: rows written with their events, and kept until they are delivered."""
 
 import json
-import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,10 +10,10 @@ from longrein.core.notices import budget_notice, notices
 from longrein.core.replies import Reply, replies
 from longrein.core.state import State
 from longrein.journal import ledger
-from longrein.journal.sqlite import Database
+from longrein.journal.database import Connection, Database
 
 
-def post(db: sqlite3.Connection, reply: Reply) -> None:
+def post(db: Connection, reply: Reply) -> None:
     values = reply.model_dump_json(exclude_defaults=True), reply.to.channel, reply.to.chat
     db.execute("INSERT INTO outbox (message, channel, chat) VALUES (?, ?, ?)", values)
 
@@ -34,9 +33,7 @@ class Outbox:
         self.on_added: Callable[[], object] = lambda: None
         """Called on the writer's thread, before the commit."""
 
-    def add(
-        self, db: sqlite3.Connection, conversation: str, new: Sequence[ev.Record], state: State, caps: ledger.Caps
-    ) -> None:
+    def add(self, db: Connection, conversation: str, new: Sequence[ev.Record], state: State, caps: ledger.Caps) -> None:
         for reply in replies(new, state):
             post(db, reply)
         if not (new and self.wanted()):
@@ -49,7 +46,7 @@ class Outbox:
     async def claim(self, seconds: float) -> tuple[int, str, int] | float | None:
         """The oldest message that is due, ours for this long, with its key and attempt; or when one will be due."""
 
-        def work(db: sqlite3.Connection) -> tuple[int, str, int] | float | None:
+        def work(db: Connection) -> tuple[int, str, int] | float | None:
             now = time.time()
             row = db.execute(
                 "SELECT key, message, attempts FROM outbox WHERE channel IS NULL AND due <= ? ORDER BY key", (now,)
@@ -69,7 +66,7 @@ class Outbox:
             "(SELECT min(key) FROM outbox WHERE channel = ? GROUP BY chat) ORDER BY key LIMIT 20"
         )
 
-        def work(db: sqlite3.Connection) -> list[Posted]:
+        def work(db: Connection) -> list[Posted]:
             rows = db.execute(sql, (time.time(), channel)).fetchall()
             claims = [(time.time() + seconds, row[0]) for row in rows]
             db.executemany("UPDATE outbox SET due = ?, attempts = attempts + 1 WHERE key = ?", claims)

@@ -1,11 +1,11 @@
 """The SQL of pruning. Nothing here keeps the write lock for long, so runs go on meanwhile."""
 
 import re
-import sqlite3
 from collections.abc import Collection, Sequence
 from functools import partial
 
 from longrein.journal import ledger, tables
+from longrein.journal.database import Connection
 from longrein.journal.journal import Journal
 
 Tree = dict[str, tables.Head]
@@ -16,7 +16,7 @@ _HASH = re.compile(r"[0-9a-f]{64}")
 _OF_RUNS = "run IN (SELECT id FROM runs WHERE conversation = ?)"
 
 
-def old_roots(db: sqlite3.Connection, before: float) -> list[str]:
+def old_roots(db: Connection, before: float) -> list[str]:
     """Reserved conversations, whose ids start with a space, are never among them."""
     rows = db.execute(
         "SELECT c.id FROM conversations c WHERE substr(c.id, 1, 1) <> ' ' "
@@ -28,7 +28,7 @@ def old_roots(db: sqlite3.Connection, before: float) -> list[str]:
     return [id for (id,) in rows.fetchall()]
 
 
-def tree(db: sqlite3.Connection, root: str) -> Tree:
+def tree(db: Connection, root: str) -> Tree:
     sql = "SELECT DISTINCT r.conversation FROM runs p JOIN runs r ON r.parent = p.id WHERE p.conversation = ?"
     found, todo = {}, [root]
     while todo:
@@ -38,12 +38,12 @@ def tree(db: sqlite3.Connection, root: str) -> Tree:
     return found
 
 
-def last_active(db: sqlite3.Connection, seen: Tree) -> float:
+def last_active(db: Connection, seen: Tree) -> float:
     sql = "SELECT coalesce(max(time), 0) FROM events WHERE conversation = ? AND seq = ?"
     return max(float(db.execute(sql, (head.key, head.seq)).fetchone()[0]) for head in seen.values())
 
 
-def remove(db: sqlite3.Connection, seen: Tree) -> bool:
+def remove(db: Connection, seen: Tree) -> bool:
     """False if any of it has got an event, a holder or a child since it was seen."""
     if tree(db, next(iter(seen))) != seen:
         return False
@@ -89,7 +89,7 @@ async def remove_blobs(journal: Journal, hashes: Sequence[str], position: int) -
     removed: list[str] = []
     reused: set[str] = set()
 
-    def work(db: sqlite3.Connection, some: Sequence[str], after: int) -> tuple[list[str], int]:
+    def work(db: Connection, some: Sequence[str], after: int) -> tuple[list[str], int]:
         while True:
             named, last = _named(db, after)
             reused.update(named)
@@ -106,7 +106,7 @@ async def remove_blobs(journal: Journal, hashes: Sequence[str], position: int) -
     return removed
 
 
-def _named(db: sqlite3.Connection, after: int, without: Collection[int] = ()) -> tuple[set[str], int]:
+def _named(db: Connection, after: int, without: Collection[int] = ()) -> tuple[set[str], int]:
     """Whatever looks like a hash in the next events, so that no new kind of event can be forgotten here."""
     sql = "SELECT position, conversation, data FROM events WHERE position > ? ORDER BY position LIMIT ?"
     rows = db.execute(sql, (after, EVENTS_AT_ONCE)).fetchall()

@@ -1,7 +1,6 @@
 """What makes a restored journal safe to open: the world has moved on, so nothing in it may go on by itself."""
 
 import asyncio
-import sqlite3
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from longrein.core import events as ev
 from longrein.core.decide import start_next
 from longrein.core.recovery import loose_ends
 from longrein.core.state import ACTIVE, ENDED, State
+from longrein.journal.database import Connection
 from longrein.journal.journal import Journal
 
 BY = "restore"
@@ -22,7 +22,7 @@ _STILLED = (
 _UNSETTLED = (
     "SELECT conversation FROM runs WHERE status IN ('queued', 'running', 'waiting', 'needs_approval', 'paused') "
     "UNION SELECT conversation FROM ledger JOIN runs ON id = run WHERE state = 'reserved' "
-    "UNION SELECT id FROM conversations WHERE writing"
+    "UNION SELECT id FROM conversations WHERE writing = 1"
 )
 
 
@@ -38,12 +38,12 @@ class Stilled:
 async def still(copy: Path) -> Stilled:
     journal, stilled = await asyncio.to_thread(Journal, copy), Stilled()
 
-    def clear(db: sqlite3.Connection) -> list[str]:
+    def clear(db: Connection) -> list[str]:
         for statement in _STILLED:
             db.execute(statement)
         return [conversation for (conversation,) in db.execute(_UNSETTLED).fetchall()]
 
-    def runs(db: sqlite3.Connection) -> None:
+    def runs(db: Connection) -> None:
         sql = "SELECT id FROM runs WHERE status = ? ORDER BY key"
         stilled.paused, stilled.queued = ([id for (id,) in db.execute(sql, (s,))] for s in ("paused", "queued"))
 

@@ -1,14 +1,20 @@
-"""The SQLite schema and its migrations. A released migration is never edited; add the next."""
+"""The schema and its migrations, for both databases. A released migration is never edited; add the next."""
 
+import re
 import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from longrein.core.errors import StorageError
 from longrein.journal import memory_index
 
 APPLICATION_ID = 0x4C4E524E  # "LNRN"
 
-MIGRATIONS: tuple[tuple[str, ...], ...] = (
+Statement = str | Mapping[str, Sequence[str]]
+"""A mapping has each database's own statements."""
+
+MIGRATIONS: tuple[tuple[Statement, ...], ...] = (
     (
         """CREATE TABLE conversations (
             key INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -24,7 +30,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX conversations_due ON conversations (due) WHERE due IS NOT NULL",
         "CREATE INDEX conversations_listed ON conversations (updated) WHERE updated IS NOT NULL",
         "CREATE INDEX conversations_by_owner ON conversations (owner, updated) WHERE updated IS NOT NULL",
-        "CREATE INDEX conversations_writing ON conversations (id) WHERE writing",
+        "CREATE INDEX conversations_writing ON conversations (id) WHERE writing = 1",
         """CREATE TABLE events (
             position INTEGER PRIMARY KEY,
             conversation INTEGER NOT NULL,
@@ -133,6 +139,23 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 FORMAT = len(MIGRATIONS)
 
 
+def statements(after: int, database: Literal["sqlite", "postgres"]) -> Iterator[str]:
+    for migration in MIGRATIONS[after:]:
+        for statement in migration:
+            yield from [statement] if isinstance(statement, str) else statement.get(database, ())
+
+
+TABLES = tuple(match[1] for sql in statements(0, "postgres") if (match := re.match(r"CREATE TABLE (\w+)", sql)))
+
+
+def readable(version: int, name: object) -> int:
+    if version > FORMAT:
+        raise StorageError(
+            f"The database {name} has format {version}, and this Longrein reads up to {FORMAT}. Upgrade Longrein."
+        )
+    return version
+
+
 def check(db: sqlite3.Connection, path: Path) -> int:
     """The file's format version, if it is one that we may write to."""
     application, version, tables = db.execute(
@@ -141,18 +164,13 @@ def check(db: sqlite3.Connection, path: Path) -> int:
     ).fetchone()
     if application != APPLICATION_ID and tables:
         raise StorageError(f"{path} is another program's database. Give Longrein a file of its own.")
-    if version > FORMAT:
-        raise StorageError(
-            f"The database {path} has format {version}, and this Longrein reads up to {FORMAT}. Upgrade Longrein."
-        )
-    return int(version)
+    return readable(version, path)
 
 
 def migrate(db: sqlite3.Connection, path: Path) -> None:
     db.execute("BEGIN IMMEDIATE")
     with db:
-        for statements in MIGRATIONS[check(db, path) :]:  # again, since another process may have been first
-            for statement in statements:
-                db.execute(statement)
+        for statement in statements(check(db, path), "sqlite"):  # again, since another process may have been first
+            db.execute(statement)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {FORMAT}")

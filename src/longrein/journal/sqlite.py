@@ -1,60 +1,71 @@
-"""SQLite off the event loop: one thread commits for all runs together, and another reads."""
+"""The journal in one SQLite file, which the processes of one machine can share."""
 
-import asyncio
 import errno
 import os
-import queue
 import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
 
 from longrein.core.errors import StorageError
 from longrein.journal import schema
+from longrein.journal.database import Connection, Database, Done, Job, UnreadableError, Work
+from longrein.journal.presence import Presence
 
 T = TypeVar("T")
-Work = Callable[[sqlite3.Connection], T]
-_Job = tuple[Work[Any], asyncio.Future[Any]]
-_Done = tuple[asyncio.Future[Any], object, BaseException | None]
 
 LOCK_TIMEOUT = 5.0
 PAGES_AT_ONCE = 1000
 
 
-class Database:
+class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         """Open the file, creating or migrating it. This blocks."""
-        self.path = path
+        self.path, self.name, self.identity = path, str(path), "sqlite"
+        self._state = path.with_name(path.name + "-state")
+        self._presence = Presence(self._state / "holders")
+        self.holder = self._presence.id
         try:
             self._writer = self._open()
             self._reader = self._connect()
         except (sqlite3.Error, OSError) as error:
             raise self._explained(error) from None
         self._reading = threading.Lock()
-        self._readers = ThreadPoolExecutor(1, "longrein-read")
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._write_batches, name="longrein-write", daemon=True)
-        self._thread.start()
-
-    def write(self, work: Work[T]) -> asyncio.Future[T]:
-        """Do the work in a transaction. The future is done once that is synced to disk."""
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put((work, future))
-        return future
-
-    def read(self, work: Work[T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._readers, self.read_blocking, work)
+        self._start()
 
     def read_blocking(self, work: Work[T]) -> T:
         try:
             with self._reading:
                 return work(self._reader)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnreadableError) as error:
             raise self._explained(error) from None
+
+    def announce(self) -> None:
+        try:
+            self._presence.announce()
+        except OSError as error:
+            raise StorageError(f"Cannot write in {self._state} ({error.strerror}). Fix that and try again.") from None
+
+    def is_alive(self, db: Connection, holder: str) -> bool:
+        return self._presence.is_alive(holder)
+
+    def try_lock(self, name: str) -> Callable[[], object] | None:
+        lock = FileLock(self._state / "folders" / name, thread_local=False)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            return None
+        return lock.release
+
+    def verify(self) -> None:
+        (verdict,) = self.read_blocking(lambda db: db.execute("PRAGMA quick_check(1)").fetchone())
+        if verdict != "ok":
+            raise damaged(self.path, " ".join(verdict.split()))
 
     def shrink(self) -> None:
         """Give free pages back to the disk, a few at a time so that other writers get their turn. This blocks."""
@@ -69,13 +80,11 @@ class Database:
             raise self._explained(error) from None
 
     def close(self) -> None:
-        """Finish the writes that are queued, then close. This blocks."""
-        self._jobs.put(None)
-        self._thread.join()
-        self._readers.shutdown()
+        super().close()
         with self._reading:
             self._reader.close()
         self._writer.close()
+        self._presence.close()
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
@@ -100,24 +109,11 @@ class Database:
             raise
         return db
 
-    def _write_batches(self) -> None:
-        while True:
-            batch = [self._jobs.get()]
-            while not self._jobs.empty():
-                batch.append(self._jobs.get())
-            if jobs := [job for job in batch if job]:
-                done = self._commit(jobs.copy())
-                with suppress(RuntimeError):  # the loop is closed, so nobody waits
-                    jobs[0][1].get_loop().call_soon_threadsafe(_deliver, done)
-            if None in batch:
-                return
-
-    def _commit(self, jobs: list[_Job]) -> list[_Done]:
-        """One transaction for all. A job that raises is taken out, and the others run again."""
+    def _commit(self, jobs: list[Job]) -> list[Done]:
         db = self._writer
-        failed: list[_Done] = []
+        failed: list[Done] = []
         while jobs:
-            done: list[_Done] = []
+            done: list[Done] = []
             try:
                 db.execute("BEGIN IMMEDIATE")
                 for work, future in jobs:
@@ -127,20 +123,20 @@ class Database:
             except Exception as error:
                 with suppress(sqlite3.Error):
                     db.rollback()
-                cause = self._explained(error) if isinstance(error, sqlite3.Error) else error
+                cause = self._explained(error) if isinstance(error, sqlite3.Error | UnreadableError) else error
                 if isinstance(error, sqlite3.OperationalError) or len(done) == len(jobs):
                     return failed + [(future, None, cause) for _, future in jobs]
                 failed.append((jobs.pop(len(done))[1], None, cause))
         return failed
 
-    def _explained(self, error: sqlite3.Error | OSError) -> StorageError:
+    def _explained(self, error: sqlite3.Error | OSError | UnreadableError) -> StorageError:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
             return StorageError(
                 f"The database {self.path} is locked by another program. Close that program and try again.",
                 code="locked",
             )
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        if isinstance(error, UnreadableError) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return damaged(self.path, str(error))
         if name == "SQLITE_FULL" or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             return StorageError(
@@ -158,7 +154,7 @@ class Database:
         )
 
 
-def damaged(path: Path, detail: str) -> StorageError:
+def damaged(path: Path | str, detail: str) -> StorageError:
     return StorageError(
         f"The database {path} is corrupt or is not a database ({detail}). It was left as it is. "
         "Restore a backup, or move the file aside to start a new one.",
@@ -178,13 +174,3 @@ def _use_wal(db: sqlite3.Connection) -> None:
             time.sleep(0.01)
         else:
             return
-
-
-def _deliver(done: list[_Done]) -> None:
-    for future, value, error in done:
-        if future.cancelled():
-            continue
-        if error:
-            future.set_exception(error)
-        else:
-            future.set_result(value)

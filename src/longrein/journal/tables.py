@@ -1,6 +1,5 @@
 """The SQL for events, and for the tables that are derived from them in the same transaction."""
 
-import sqlite3
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from longrein.core.state import State
 from longrein.core.text import shorten, some
 from longrein.core.views import AUDITED
 from longrein.journal import ledger
+from longrein.journal.database import Connection, UnreadableError
 
 _WRITES = (ev.WriteStarted, ev.WriteAbandoned, ev.ChangesApplied, ev.ChangesUndone)
 
@@ -27,7 +27,7 @@ class Head(NamedTuple):
     """Of the directory."""
 
 
-def head(db: sqlite3.Connection, conversation: str) -> Head | None:
+def head(db: Connection, conversation: str) -> Head | None:
     row = db.execute(
         "SELECT key, owner, holder, epoch, coalesce((SELECT max(seq) FROM events WHERE conversation = key), 0), "
         "(SELECT number FROM revision) "
@@ -37,7 +37,7 @@ def head(db: sqlite3.Connection, conversation: str) -> Head | None:
     return Head(*row) if row else None
 
 
-def outlived(db: sqlite3.Connection, key: int, seen: State) -> bool:
+def outlived(db: Connection, key: int, seen: State) -> bool:
     """Whether the state is of a conversation that has been pruned since. Its id may be in use again."""
     first = db.execute("SELECT time FROM events WHERE conversation = ? AND seq = 1", (key,)).fetchone()
     return first is None or all(run.created != first[0] for run in seen.runs)
@@ -47,7 +47,7 @@ def pruned(conversation: str) -> NotFoundError:
     return NotFoundError(f'This run of the conversation "{conversation}" has been pruned. Start a new run.')
 
 
-def records(db: sqlite3.Connection, conversation: str, after: int) -> list[ev.Record]:
+def records(db: Connection, conversation: str, after: int) -> list[ev.Record]:
     rows = db.execute(
         "SELECT seq, time, run, type, data FROM events "
         "WHERE conversation = (SELECT key FROM conversations WHERE id = ?) AND seq > ? ORDER BY seq",
@@ -56,9 +56,7 @@ def records(db: sqlite3.Connection, conversation: str, after: int) -> list[ev.Re
     return _decoded(rows)
 
 
-def audited(
-    db: sqlite3.Connection, run: str | None, owner: str | None, after: int | None, limit: int
-) -> list[ev.Record]:
+def audited(db: Connection, run: str | None, owner: str | None, after: int | None, limit: int) -> list[ev.Record]:
     """With each event's position in the whole journal as its `seq`. Without a cursor, the latest."""
     of_run = (
         "AND run = :run AND conversation = "
@@ -77,14 +75,10 @@ def _decoded(rows: Sequence[tuple[int, float, str, str, str]]) -> list[ev.Record
     try:
         return [ev.Record(seq, at, run, ev.EVENTS[type].model_validate_json(data)) for seq, at, run, type, data in rows]
     except (KeyError, ValueError):
-        error = sqlite3.DatabaseError("a stored event cannot be read")
-        error.sqlite_errorname = "SQLITE_CORRUPT"
-        raise error from None
+        raise UnreadableError("a stored event cannot be read") from None
 
 
-def insert(
-    db: sqlite3.Connection, key: int, conversation: str, new: Sequence[ev.Record], before: State, after: State
-) -> None:
+def insert(db: Connection, key: int, conversation: str, new: Sequence[ev.Record], before: State, after: State) -> None:
     db.executemany(
         "INSERT INTO events (conversation, seq, time, run, type, data) VALUES (?, ?, ?, ?, ?, ?)",
         [(key, seq, time, run, e.type, e.model_dump_json(exclude_defaults=True)) for seq, time, run, e in new],
@@ -131,7 +125,7 @@ def _is_running(state: State) -> bool:
     return state.run is not None and state.run.status == "running"
 
 
-def _summarise(db: sqlite3.Connection, key: int, state: State, now: float) -> None:
+def _summarise(db: Connection, key: int, state: State, now: float) -> None:
     """When the conversation next needs a driver, and how it is listed. Only a person's own are."""
     first = next(iter(state.past.values()), None) or state.run or state.queue[0]
     title = shorten(" ".join(first.request.shown[:400].split()) or some(f.name for f in first.request.files), 80)
@@ -141,7 +135,7 @@ def _summarise(db: sqlite3.Connection, key: int, state: State, now: float) -> No
     )
 
 
-def members(db: sqlite3.Connection, root: str) -> list[family.Member]:
+def members(db: Connection, root: str) -> list[family.Member]:
     rows = db.execute("SELECT member FROM family WHERE root = ? ORDER BY key", (root,)).fetchall()
     return [_member(text) for (text,) in rows]
 
@@ -158,7 +152,7 @@ class Grant(NamedTuple):
     conversation: str
 
 
-def grants(db: sqlite3.Connection, scope: str, status: str) -> list[Grant]:
+def grants(db: Connection, scope: str, status: str) -> list[Grant]:
     sql = (
         "SELECT resource, a.id, run, conversation FROM approvals a JOIN runs r ON r.id = run "
         "WHERE scope = ? AND resource IS NOT NULL AND a.status = ? ORDER BY a.key"
@@ -166,15 +160,14 @@ def grants(db: sqlite3.Connection, scope: str, status: str) -> list[Grant]:
     return [Grant(*row) for row in db.execute(sql, (scope, status)).fetchall()]
 
 
-def _add_run(db: sqlite3.Connection, conversation: str, event: ev.RunQueued, time: float) -> None:
+def _add_run(db: Connection, conversation: str, event: ev.RunQueued, time: float) -> None:
     parent = event.kin.run if event.kin and event.delegated else None
-    try:
-        db.execute(
-            "INSERT INTO runs (id, conversation, owner, agent, workspace, parent, created, status) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, 'queued')",
-            (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace, parent, time),
-        )
-    except sqlite3.IntegrityError:
+    added = db.execute(
+        "INSERT INTO runs (id, conversation, owner, agent, workspace, parent, created, status) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, 'queued') ON CONFLICT DO NOTHING",
+        (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace, parent, time),
+    )
+    if not added.rowcount:
         raise RefusedError(
             f'The run "{event.run}" already exists in another conversation. Use a new run id.', code="run_exists"
-        ) from None
+        )

@@ -1,14 +1,11 @@
-"""News that a conversation has grown: at once from this process, by polling from others."""
+"""News that a conversation has grown: at once from this process, and soon from others."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from longrein.core.errors import StorageError
-from longrein.journal.sqlite import Database
-
-POLL_SECONDS = 0.05
+from longrein.journal.database import Connection, Database
 
 
 class Watch:
@@ -55,15 +52,15 @@ class Watch:
                     for conversation, seq, last in await self._grown(position):
                         position = max(position, last)
                         self.tell(conversation, seq=seq)
-            await asyncio.sleep(POLL_SECONDS)
+            await self._db.changed()
 
     async def _grown(self, position: int) -> list[tuple[str, int, int]]:
         sql = (
             "SELECT id, max(seq), max(position) FROM events NOT INDEXED CROSS JOIN conversations ON key = conversation "
-            "WHERE position > ? GROUP BY conversation"
+            "WHERE position > ? GROUP BY id"
         )
         return await self._db.read(lambda db: db.execute(sql, (position,)).fetchall())
 
 
-def _last_position(db: sqlite3.Connection) -> int:
+def _last_position(db: Connection) -> int:
     return int(db.execute("SELECT coalesce(max(position), 0) FROM events").fetchone()[0])

@@ -1,0 +1,65 @@
+"""Wake-ups on their way to Temporal. A conversation stays due in the journal until a worker has driven it."""
+
+import asyncio
+import logging
+import os
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from longrein.config import TemporalTable
+from longrein.core.errors import StorageError
+from longrein.core.state import RunState, State
+from longrein.engine.engine import Engine
+from longrein.engine.sweeper import sweep
+from longrein.fleet.workflow import ConversationWorkflow
+
+CONNECT_SECONDS = 10
+AGAIN_SECONDS = 5.0
+"""A wake-up that has not been consumed is sent again after this."""
+log = logging.getLogger("longrein")
+
+
+async def connect(settings: TemporalTable) -> Client:
+    key = os.environ.get("TEMPORAL_API_KEY") or None
+    try:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            return await Client.connect(settings.address, namespace=settings.namespace, api_key=key, tls=settings.tls)
+    except (RuntimeError, TimeoutError, ValueError):
+        raise StorageError(
+            f"Temporal cannot be reached at {settings.address}. Check temporal.address, and that it is running.",
+            code="unreachable",
+        ) from None
+
+
+def queue_of(engine: Engine) -> str:
+    """One for each journal, so that a worker never gets another's conversations."""
+    return f"longrein-{engine.services.journal.database.identity}"
+
+
+async def relay(engine: Engine, settings: TemporalTable, delay: float) -> None:
+    """For conversations that have been due for `delay` seconds."""
+    client: Client | None = None
+    queue = queue_of(engine)
+
+    async def wake(conversation: str, run: RunState, state: State) -> None:
+        nonlocal client
+        client = client or await connect(settings)
+        try:
+            await client.start_workflow(
+                ConversationWorkflow.run,
+                args=[conversation, settings.heartbeat_seconds],
+                id=f"{queue}/{conversation}",
+                task_queue=queue,
+                task_timeout=timedelta(seconds=max(settings.heartbeat_seconds, 1)),
+                start_signal="wake",
+                rpc_timeout=timedelta(seconds=5),
+            )
+        except RPCError as error:
+            raise StorageError(
+                f"Temporal at {settings.address} took no wake-up ({error.status.name}). Runs wait until it does.",
+                code="unreachable",
+            ) from None
+
+    await sweep(engine, lambda run: run.request.setup.served, wake, delay=delay, again=AGAIN_SECONDS)

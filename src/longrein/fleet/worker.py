@@ -1,0 +1,98 @@
+"""A worker: it drives the conversations that Temporal hands it, with the same loop as any other process."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.worker import Worker
+
+from longrein.config import TemporalTable
+from longrein.core.decide import due, next_up
+from longrein.core.errors import LongreinError, StorageError
+from longrein.engine.engine import Engine
+from longrein.engine.sweeper import PASSED_SECONDS
+from longrein.fleet.relay import connect, queue_of
+from longrein.fleet.workflow import ACTIVITY, ConversationWorkflow
+
+log = logging.getLogger("longrein")
+
+
+async def work(
+    engine: Engine, settings: TemporalTable, concurrency: int, drain: float, on_ready: Callable[[], object]
+) -> None:
+    """Until SIGTERM or Ctrl-C. Then calls in flight get time to end, and their runs go on elsewhere."""
+    loop = asyncio.get_running_loop()
+    stopping: Future[None] = Future()
+
+    def stop() -> None:
+        for number in signal.SIGTERM, signal.SIGINT:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        engine.dispatcher.draining = True
+        stopping.set_result(None)
+
+    for number in signal.SIGTERM, signal.SIGINT:
+        loop.add_signal_handler(number, stop)
+    await asyncio.to_thread(asyncio.run, _poll(engine, loop, settings, concurrency, drain, on_ready, stopping))
+
+
+async def _poll(
+    engine: Engine,
+    engines_loop: asyncio.AbstractEventLoop,
+    settings: TemporalTable,
+    concurrency: int,
+    drain: float,
+    on_ready: Callable[[], object],
+    stopping: Future[None],
+) -> None:
+    """On a loop of its own, so that a tool which blocks the engine's holds up no heartbeat."""
+
+    @activity.defn(name=ACTIVITY)
+    async def drive(conversation: str) -> float | None:
+        # If Temporal gives this attempt up, the driver goes on: the journal's hold decides who drives.
+        driving = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_drive(engine, conversation), engines_loop))
+        while not (await asyncio.wait([driving], timeout=settings.heartbeat_seconds / 2))[0]:
+            activity.heartbeat()
+        return driving.result()
+
+    worker = Worker(
+        await connect(settings),
+        task_queue=queue_of(engine),
+        workflows=[ConversationWorkflow],
+        activities=[drive],
+        max_concurrent_activities=concurrency,
+        max_cached_workflows=0,  # so that no workflow waits for a dead worker that has it cached
+        max_heartbeat_throttle_interval=timedelta(seconds=settings.heartbeat_seconds / 2),
+        graceful_shutdown_timeout=timedelta(seconds=drain),
+    )
+    running = asyncio.create_task(worker.run())
+    on_ready()
+    await asyncio.wait([running, asyncio.wrap_future(stopping)], return_when=asyncio.FIRST_COMPLETED)
+    if running.done():
+        raise StorageError(
+            f'Temporal at {settings.address} refuses this worker. Check its namespace "{settings.namespace}".'
+        ) from running.exception()
+    await worker.shutdown()
+
+
+async def _drive(engine: Engine, conversation: str) -> float | None:
+    """Gives the seconds until the conversation is next due."""
+    journal, dispatcher = engine.services.journal, engine.dispatcher
+    try:
+        state = await journal.state(conversation)
+        if run := next_up(state) or state.run:
+            engine.services.agent(run)
+            engine.nudge(conversation, run.id, state)
+            await dispatcher.idle(conversation)
+        if conversation in dispatcher.faults:
+            return PASSED_SECONDS
+        when = due(await journal.state(conversation, state), time.time())
+    except LongreinError as error:
+        log.warning("The conversation %s cannot be driven here: %s", conversation, error)
+        return 1 if error.code == "unreachable" else PASSED_SECONDS
+    return None if when is None else max(when - time.time(), 0)
