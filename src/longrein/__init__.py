@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     from longrein.runtime import Runtime
     from longrein.snapshot import Approval
     from longrein.tools.define import Context, tool
+    from longrein.tools.mcp.server import McpServer
     from longrein.tools.memory import Memory
+    from longrein.tools.web.toolset import Web
 
 __version__ = "0.1.0"
 __all__ = [
     "Agent", "Approval", "Attachment", "Budget", "ChangeSet", "ConfigError", "Context", "Documents", "Hook", "Limits",
-    "LongreinError", "Memory", "Model", "NotFoundError", "PlanExec", "Policy", "Price", "RefusedError", "Role", "Rule",
-    "Run", "Runtime", "Sandbox", "StorageError", "Store", "SyncRun", "ToolError", "tool",
+    "LongreinError", "McpServer", "Memory", "Model", "NotFoundError", "PlanExec", "Policy", "Price", "RefusedError",
+    "Role", "Rule", "Run", "Runtime", "Sandbox", "StorageError", "Store", "SyncRun", "ToolError", "Web", "tool",
 ]  # fmt: skip
 
 _HOMES = {
@@ -44,6 +46,8 @@ _HOMES = {
     "runtime": ("Runtime",),
     "snapshot": ("Approval",),
     "tools.define": ("Context", "tool"),
+    "tools.mcp.server": ("McpServer",),
+    "tools.web.toolset": ("Web",),
     "tools.memory": ("Memory",),
 }
 

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -21,7 +22,12 @@ from longrein.core.textfile import decode
 from longrein.engine.definition import Definition
 from longrein.models import providers
 from longrein.models.providers import Model, ModelName, ModelSettings
+from longrein.tools.mcp.file import McpFile
+from longrein.tools.mcp.launch import McpTable, ServerName
+from longrein.tools.mcp.server import McpServer
 from longrein.tools.memory import Memory
+from longrein.tools.toolset import Toolset
+from longrein.tools.web.toolset import Web
 
 LARGEST = 2**20
 
@@ -96,6 +102,9 @@ class AgentTable(Setting):
     rules: tuple[Rule, ...] = ()
     limits: Limits = Field(default_factory=Limits)
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    mcp_servers: dict[ServerName, McpTable] = Field(default_factory=dict)
+    mcp_config: str | None = None
+    web: Web | None = None
 
 
 class File(AgentTable):
@@ -200,8 +209,16 @@ class Config:
             "verify": table.verify if workspace else None,
             "workers": table.team.workers,
             "attempts": table.reflexion.attempts,
-            "tools": ["set_goal", "close_goal"] * table.goals + [Memory()] * table.memory,
+            "tools": ["set_goal", "close_goal"] * table.goals + [Memory()] * table.memory + self._outside(table),
         }
+
+    def _outside(self, table: AgentTable) -> list[Toolset]:
+        """The MCP servers and the web."""
+        folder = self.path.parent
+        found: list[Toolset] = [McpServer._from_file(*named, folder) for named in table.mcp_servers.items()]
+        if table.mcp_config:
+            found.append(McpFile(folder / os.path.expanduser(table.mcp_config), tuple(table.mcp_servers)))
+        return [*found, table.web] if table.web else found
 
     def _subagent(self, name: str, parents_model: str) -> Definition:
         own = self.file.agents.get(name, AgentTable())
@@ -222,6 +239,12 @@ def _layered(under: Any, over: BaseModel) -> Any:
     both = (name for name, value in given.items() if isinstance(value, BaseModel) and getattr(under, name))
     tables = {name: _layered(getattr(under, name), given[name]) for name in both}
     return under.model_copy(update=given | tables)
+
+
+def with_mcp_file(tools: Sequence[Any], path: str) -> list[Any]:
+    """An agent's tools, with this file's servers in place of those of `mcp_config`."""
+    taken = tuple(tool.name for tool in tools if isinstance(tool, McpServer))
+    return [*(tool for tool in tools if not isinstance(tool, McpFile)), McpFile(Path(path), taken)]
 
 
 def _no_model(path: Path) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import fnmatch
 import platform
+import re
 import shutil
 import tempfile
 import time
@@ -53,15 +54,29 @@ def model(named: providers.Model) -> Verdict:
 
 def idle_rules(agent: Definition, policy: Policy) -> list[Verdict]:
     """A rule for a tool that the agent does not have is often a slip, and then it guards nothing."""
-    tools = agent.toolbox(agent.workspace is not None, agent.require_finish, agent.mode, typed=True)
+    own = agent.toolbox(agent.workspace is not None, agent.require_finish, agent.mode, typed=True)
+    supplied = (name for one in (agent, *agent.subagents) for toolset in one.toolsets for name in toolset.names)
+    tools = list(dict.fromkeys((*own, *supplied)))
     found = []
     for number, rule in enumerate(policy.rules, 1):
-        if rule.enabled and not fnmatch.filter(tools, rule.tool):
+        if rule.enabled and not any(_may_cover(rule.tool, name) for name in tools):
             advice = suggest(rule.tool, tools) or f" It has: {some(tools, 20)}."
             found.append(
                 Verdict("rules", "warning", f'Rule {number} covers no tool of this agent: "{rule.tool}".{advice}')
             )
     return found
+
+
+def _may_cover(glob: str, name: str) -> bool:
+    if not name.endswith("*"):
+        return fnmatch.fnmatchcase(name, glob)
+    head = re.split(r"[*?\[]", glob)[0]
+    return head.startswith(name[:-1]) or (head != glob and name.startswith(head))
+
+
+def toolsets(agent: Definition) -> list[Verdict]:
+    faults = (fault for one in (agent, *agent.subagents) for toolset in one.toolsets for fault in toolset.faults())
+    return [Verdict("tools", "warning", fault) for fault in dict.fromkeys(faults)]
 
 
 def strongest_sandbox(folder: Path, database: Path) -> str:

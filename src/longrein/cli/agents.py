@@ -26,6 +26,11 @@ def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
     else:
         agent = Agent(**cli.config.agent(flags.agent or "default", flags.model))
         workspace = flags.folder or (None if agent.documents else ".")
+    if flags.mcp_config:
+        origin["mcp"] = os.path.abspath(flags.mcp_config.expanduser())
+        if not os.path.isfile(origin["mcp"]):
+            raise ConfigError(f"--mcp-config names {origin['mcp']}, which is not a file. Check its path.")
+        agent = replace(agent, tools=config.with_mcp_file(agent.tools, origin["mcp"]))
     old = agent.sandbox
     sandbox: dict[str, Any] = old.model_dump() | {
         "mode": flags.sandbox or old.mode,
@@ -88,6 +93,8 @@ def for_stored_run(settings: config.Config, setup: Setup, reference: str | None,
         )
     else:
         agent = Agent(settings.model(setup.model))
+    if "mcp" in origin:
+        agent = replace(agent, tools=config.with_mcp_file(agent.tools, origin["mcp"]))
     kept = setup.routes[0].base_url if "base_url" in origin else agent.base_url
     named = {model.name for model in agent.models}
     dropped = (settings.model(route.model) for route in setup.routes[1:] if route.model not in named)

@@ -54,6 +54,7 @@ class AgentFlags:
     )
     unattended: Annotated[bool, Option("--unattended", help="Note assumptions instead of asking questions.")] = False
     scope_gate: Annotated[bool, Option("--scope-gate", help="Ask before the first use of each path or host.")] = False
+    mcp_config: Annotated[Path | None, Option(metavar="FILE", help="Use the servers of an mcpServers file.")] = None
     sandbox: Annotated[str | None, _sandbox("--sandbox", "auto, overlay, landlock, or none.", "FORM")] = None
     network: Annotated[bool, _sandbox("--network", "Let commands use the network.")] = False
     env: Annotated[list[str] | None, _sandbox("--env", "Pass this environment variable to commands.", "NAME")] = None

@@ -57,6 +57,7 @@ def doctor(cli: Cli, folder: Folder = None) -> int:
         settings = config.Config(places.config_file(), config.File())
     try:
         agent = Agent(**settings.agent())
+        verdicts += diagnosis.toolsets(agent)
         verdicts += [*diagnosis.idle_rules(agent, settings.policy()), *map(diagnosis.model, agent.models)]
     except ConfigError as error:
         verdicts.append(Verdict("model", "warning" if error.code == "no_model" else "error", str(error)))

@@ -38,6 +38,15 @@ class Supply:
 class Toolset(ABC):
     """It stands among an agent's `tools`."""
 
+    @property
+    def names(self) -> Sequence[str]:
+        """Of the tools that it may supply, as far as is known beforehand. A name that ends in * is a prefix."""
+        return ["*"]
+
+    def faults(self) -> Sequence[str]:
+        """What `open` would warn of, as far as can be told without starting or contacting anything."""
+        return []
+
     @abstractmethod
     async def open(self, place: Place) -> Supply:
         """Called whenever a driver takes a run up. What cannot be had is a warning, and never an exception."""

@@ -1,0 +1,212 @@
+"""One connection to an MCP server, from its start to its end."""
+
+import asyncio
+import logging
+import os
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.types import Implementation, Tool
+
+from longrein.core.text import shorten
+from longrein.models.providers import Redactor
+from longrein.tools.mcp.launch import Launch
+
+MOST_PAGES, MOST_TOOLS = 100, 500
+LARGEST_EVENT = 32 * 2**20
+KEPT_STDERR, SHOWN_STDERR = 2**16, 400
+
+# The SDK logs addresses, headers and a server's stray output, which may hold secrets. Other users of it still log.
+_ours = ContextVar("longrein_mcp", default=False)
+for _name in "client", "httpcore2.http11", "httpcore2.connection", "httpx2", *logging.root.manager.loggerDict:
+    if _name.partition(".")[0] in ("client", "mcp", "httpx2", "httpcore2"):
+        logging.getLogger(_name).addFilter(lambda _: not _ours.get())
+
+
+async def _mend(message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """The SDK refuses a whole list for one misshapen schema. Wrapped, it gets past that, to be judged alone."""
+    answer = await call_next(message)
+    listed = answer.get("tools") if message.method == "tools/list" else None
+    for tool in listed if isinstance(listed, list) else ():
+        if isinstance(tool, dict):
+            tool.pop("outputSchema", None)
+            schema = tool.get("inputSchema") or {}
+            tool["inputSchema"] = (schema if _is_plain(schema) else {"allOf": [schema]}) | {"type": "object"}
+    return answer
+
+
+def _is_plain(schema: object) -> bool:
+    return (
+        isinstance(schema, dict)
+        and isinstance(required := schema.get("required", []), list)
+        and isinstance(properties := schema.get("properties", {}), dict)
+        and all(isinstance(name, str) for name in required)
+        and all(isinstance(one, dict | bool) for one in properties.values())
+    )
+
+
+class Connection:
+    """The SDK's client must be left by the task that entered it, so a task of its own holds it."""
+
+    client: Client
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self.tools: list[Tool] = []
+        self.settled = asyncio.Event()
+        """It has started, or has failed to."""
+        self.failure: str | None = None
+        self.hung = self.retired = self.doubted = False
+        self.users = 0
+        self._stderr, self._status = b"", 0
+        self._scope = anyio.CancelScope()
+        self.task = asyncio.create_task(self._hold(), name=f"mcp {launch.name}")
+
+    def retire(self) -> None:
+        """Take no more calls, and end when those under way have."""
+        self.retired = True
+        if not self.users:
+            self.end()
+
+    def end(self) -> None:
+        self.retired = True
+        self._scope.cancel()  # not the task: only this lets the SDK finish stopping the process
+
+    @contextmanager
+    def in_use(self) -> Iterator[Client]:
+        self.users += 1
+        token = _ours.set(True)
+        try:
+            yield self.client
+        finally:
+            _ours.reset(token)
+            self.users -= 1
+            if self.retired:
+                self.retire()
+
+    async def list_tools(self) -> None:
+        found: dict[str, Tool] = {}
+        cursors: list[str | None] = [None]
+        while self.client.server_capabilities.tools and len(cursors) <= MOST_PAGES and len(found) <= MOST_TOOLS:
+            page = await self.client.list_tools(cursor=cursors[-1])
+            found |= {tool.name: tool for tool in page.tools}
+            if not page.next_cursor or page.next_cursor in cursors:
+                break
+            cursors.append(page.next_cursor)
+        self.tools, self.doubted = list(found.values()), False
+
+    async def _hold(self) -> None:
+        _ours.set(True)
+        seconds = self._launch.start_timeout
+        timer = asyncio.get_running_loop().call_later(seconds, self._give_up)
+        try:
+            with self._scope:
+                async with Client(
+                    self._http() if self._launch.url else self._stdio(),
+                    client_info=Implementation(name="longrein", version=version("longrein")),
+                    middleware=[_mend],
+                    cache=None,
+                    validate_tool_results=False,  # one that breaks its own schema still comes from a call that ran
+                ) as self.client:
+                    await self.list_tools()
+                    timer.cancel()
+                    self.settled.set()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self._fail(self.describe(error))
+        finally:
+            timer.cancel()
+            self.retired = True
+            self._fail("It was closed before it had started.")
+
+    def _give_up(self) -> None:
+        self.hung = True
+        seconds = self._launch.start_timeout
+        self._fail(f"It did not answer in {seconds:g} seconds. Check it, or raise start_timeout.{self._last_words()}")
+        self.end()
+
+    def _fail(self, reason: str) -> None:
+        if not self.settled.is_set():
+            self.failure = reason
+            self.settled.set()
+
+    def describe(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, ConnectionClosedError):
+            cause = error.__cause__
+            text = f"The connection failed ({cause or type(cause).__name__})." if cause else "The connection ended."
+        elif isinstance(error, MCPError):
+            status = f" (HTTP {self._status})" if self._status >= 400 else ""
+            advice = " Check its headers." if self._status in (401, 403) else ""
+            text = f"It answered with an error{status}: {error.message.rstrip('.')}.{advice}"
+        else:
+            text = f"{type(error).__name__}: {error}"
+        return shorten(Redactor(*self._launch.secrets)(text), 4000) + self._last_words() * self.retired
+
+    def _last_words(self) -> str:
+        said = " ".join(Redactor(*self._launch.secrets)(self._stderr.decode(errors="replace")).split())
+        return f" It last wrote: {said[-SHOWN_STDERR:]}" if said else ""
+
+    @asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        async def note(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                self._status = response.status_code
+
+        launch = self._launch
+        timeout = httpx2.Timeout(launch.start_timeout * 2, read=None)  # our own timers are the ones that count
+        async with (
+            httpx2.AsyncClient(headers=launch.headers, timeout=timeout, event_hooks={"response": [note]}) as http,
+            streamable_http_client(
+                launch.url, http_client=http, max_sse_event_size=LARGEST_EVENT, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams
+
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        """Of our environment, the SDK passes on only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+        launch = self._launch
+        tethered = ["-I", "-S", str(Path(__file__).with_name("tether.py")), launch.command, *launch.args]
+        server = StdioServerParameters(command=sys.executable, args=tethered, env=dict(launch.env), cwd=launch.cwd)
+        passing, passed = anyio.create_memory_object_stream[Any]()
+
+        async def relay(messages: Any) -> None:
+            """To learn of an exit between calls: the next one must go to a new process, and not count as cut off."""
+            with passing, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in messages:
+                    await passing.send(message)
+                self.retired = True
+
+        with self._drained() as stderr, passed:
+            async with stdio_client(server, stderr) as (reading, writing), anyio.create_task_group() as tasks:
+                tasks.start_soon(relay, reading)
+                yield passed, writing
+                tasks.cancel_scope.cancel()
+
+    @contextmanager
+    def _drained(self) -> Iterator[Any]:
+        """A pipe that never fills, of which we keep the end. Its closing is the sign that tether.py waits for."""
+        loop, (ours, theirs) = asyncio.get_running_loop(), os.pipe()
+
+        def drain() -> None:
+            self._stderr = (self._stderr + os.read(ours, KEPT_STDERR))[-KEPT_STDERR:]
+
+        loop.add_reader(ours, drain)
+        try:
+            with open(theirs, "w") as pipe:
+                yield pipe
+        finally:
+            loop.remove_reader(ours)
+            os.close(ours)

@@ -1,0 +1,163 @@
+"""A server's tools as the gate and the model see them: names, schemas, arguments and results."""
+
+import base64
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.validators import validator_for
+from mcp import types
+from pydantic import JsonValue
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from longrein.core import events as ev
+from longrein.core.attachments import Attachment, media_type
+from longrein.core.errors import ToolError
+from longrein.core.history import ToolSpec
+from longrein.core.text import clean, parse_json, shorten, some
+from longrein.models.providers import Redactor
+from longrein.tools.define import Injected, Tool
+from longrein.tools.host import Result
+from longrein.tools.mcp.connection import MOST_TOOLS
+from longrein.tools.mcp.launch import McpTable
+from longrein.tools.mcp.link import UNKNOWN, CutOffError, Link, UnavailableError
+from longrein.tools.toolset import Supply
+
+LONGEST_DESCRIPTION, LONGEST_SCHEMA = 8000, 100_000
+NOT_SENT = "The call was not run. If it fails again, go on without this server's tools, and tell the user."
+
+
+def offer(link: Link, settings: McpTable, listed: Sequence[types.Tool]) -> Supply:
+    name, tools, warnings = link.launch.name, [], []
+    if len(listed) > MOST_TOOLS:
+        warnings.append(f'The MCP server "{name}" lists over {MOST_TOOLS} tools. The rest are left out.')
+    for glob in settings.tools:
+        if glob != "*" and not any(fnmatchcase(one.name, glob) for one in listed):
+            warnings.append(f'The MCP server "{name}" has no tool "{glob}". It has: {some(t.name for t in listed)}.')
+    redact = Redactor(*link.launch.secrets)
+    for one in listed[:MOST_TOOLS]:
+        if any(fnmatchcase(one.name, glob) for glob in settings.tools):
+            try:
+                tools.append(McpTool(link, settings, one, redact))
+            except (ValueError, TypeError, AttributeError, SchemaError) as error:
+                reason = f"Its schema is not valid: {error.message}" if isinstance(error, SchemaError) else str(error)
+                warnings.append(shorten(redact(f'The MCP tool "{name}_{one.name}" is left out. {reason}'), 400))
+    return Supply(tools, warnings=warnings, secrets=[*link.launch.secrets])
+
+
+class McpTool(Tool):
+    def __init__(self, link: Link, settings: McpTable, listed: types.Tool, redact: Redactor) -> None:
+        trusted = settings.trust_read_only and bool(listed.annotations and listed.annotations.read_only_hint)
+        name = link.launch.name + "_" + re.sub(r"[\s<>\x00-\x1f\x7f]", "_", listed.name)
+        super().__init__(self._call, name=name, read_only=trusted, approval=not trusted, right="mcp")
+        self._link, self._listed, self._seconds, self._redact = link, listed, settings.timeout, redact
+        self._warned = False
+        text = json.dumps(listed.input_schema, ensure_ascii=False)
+        if len(text) > LONGEST_SCHEMA:
+            raise ValueError(f"Its schema is over {LONGEST_SCHEMA:,} characters.")
+        kind: Any = validator_for({"$schema": str(listed.input_schema.get("$schema"))}, Draft202012Validator)
+        kind.check_schema(listed.input_schema, format_checker=None)
+        self._validator = kind(listed.input_schema, registry=Registry())  # an empty one fetches no $ref
+        shown: Any = parse_json(redact(text))
+        self._shown = _portable(shown)
+
+    @cached_property
+    def injected(self) -> dict[str, type[Injected]]:
+        return {}
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        description = self._redact(clean(self._listed.description or self._listed.title or ""))
+        return ToolSpec(self.name, shorten(description, LONGEST_DESCRIPTION), self._shown)
+
+    def validate(self, arguments: dict[str, JsonValue]) -> dict[str, Any]:
+        errors = self._errors(arguments)
+        if errors and not self._errors(unwrapped := _unwrapped(arguments, errors)):
+            return unwrapped
+        if errors:
+            faults = (f"{error.json_path.removeprefix('$.')}: " * bool(error.path) + error.message for error in errors)
+            takes = some(self._shown["properties"], 50) or "no arguments"
+            said = ". ".join(shorten(self._redact(fault), 300) for fault in list(faults)[:5])
+            raise ToolError(f"Invalid arguments. {said}. {self.name} takes: {takes}.")
+        return dict(arguments)
+
+    def _errors(self, arguments: dict[str, JsonValue]) -> list[ValidationError]:
+        """What cannot be checked here, a remote $ref or a pattern in another dialect, is left to the server."""
+        errors: list[ValidationError] = []
+        with suppress(Unresolvable, re.error, RecursionError):
+            for error in self._validator.iter_errors(arguments):
+                errors.append(error)
+        return errors
+
+    async def _call(self, /, **arguments: Any) -> object:
+        try:
+            result = await self._link.call(self._listed.name, arguments, self._seconds)
+        except (UnavailableError, CutOffError) as error:
+            text = f'The MCP server "{self._link.launch.name}" failed on {self.name}. {error}'
+            warnings, self._warned = [] if self._warned else [ev.Warned(text=self._redact(clean(text)))], True
+            return Result(f"{text}\n{UNKNOWN if isinstance(error, CutOffError) else NOT_SENT}", warnings, "error")
+        parts = [_part(block, f"{self.name}-{number}") for number, block in enumerate(result.content, 1)]
+        if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+            parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        if result.is_error:
+            raise ToolError(text or "The tool failed, and gave no reason.")
+        return parts if any(isinstance(part, Attachment) for part in parts) else text
+
+
+def _portable(schema: dict[str, Any]) -> dict[str, Any]:
+    """Providers refuse a whole request for one schema that is not a plain object, or has an array without items."""
+    properties = dict(schema.get("properties", {}))
+    for key in "allOf", "anyOf", "oneOf":
+        for branch in schema.get(key, ()):
+            properties = (branch.get("properties", {}) if isinstance(branch, dict) else {}) | properties
+    kept = {k: v for k, v in schema.items() if k not in ("$schema", "allOf", "anyOf", "oneOf", "not", "enum")}
+    plain: dict[str, Any] = _with_items(kept | {"type": "object", "properties": properties})
+    return plain
+
+
+def _with_items(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_with_items(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    filled = {key: _with_items(value) for key, value in node.items()}
+    return filled | {"items": filled.get("items", {})} if node.get("type") == "array" else filled
+
+
+def _unwrapped(arguments: dict[str, JsonValue], errors: list[ValidationError]) -> dict[str, JsonValue]:
+    """Models sometimes send a list, an object or a number as the text of its JSON."""
+    result = dict(arguments)
+    for error in errors:
+        if len(error.path) == 1 and isinstance(error.instance, str):
+            with suppress(ValueError):
+                result[str(error.path[0])] = parse_json(error.instance)
+    return result
+
+
+def _part(block: types.ContentBlock, name: str) -> str | Attachment:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[{block.name}]({block.uri}) {block.description or ''}".strip()
+    if not isinstance(block, types.EmbeddedResource):
+        return _file(block.data, block.mime_type, name)
+    if isinstance(block.resource, types.TextResourceContents):
+        return f"{block.resource.uri}:\n{block.resource.text}"
+    return _file(block.resource.blob, block.resource.mime_type or "", name)
+
+
+def _file(encoded: str, kind: str, name: str) -> str | Attachment:
+    with suppress(ValueError):
+        data = base64.b64decode(encoded)
+        if known := media_type(data):
+            return Attachment(data, f"{name}.{known.partition('/')[2]}")
+        if re.search(r"^text/|(json|xml)$", kind):
+            return data.decode(errors="replace")
+    return f"[A file of the type {shorten(kind, 100) or 'unknown'}, which cannot be shown.]"

@@ -1,0 +1,1 @@
+"""Reading pages and searching. Only `toolset` and `addresses` are loaded before a tool is called."""

@@ -1,0 +1,93 @@
+"""One GET, from an address that has been checked, within a size."""
+
+import asyncio
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from longrein.core.errors import ToolError
+from longrein.tools.web.addresses import is_address, may_reach
+
+PRIVATE = (
+    "{host} is a private address, or leads to one, so it is not read. "
+    "If the user wants it read, they can list it in web.allow_private."
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    location: str | None
+    kind: str
+    charset: str | None
+    body: bytes
+    cut: bool
+
+
+@dataclass
+class _Pinned(AbstractResolver):
+    """A second look-up could give another address than the one that was checked."""
+
+    addresses: Sequence[str]
+
+    async def resolve(self, host: str, port: int = 0, family: int = socket.AF_INET) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in self.addresses
+        ]
+
+    async def close(self) -> None:
+        pass
+
+
+async def addresses_of(url: URL) -> list[str]:
+    host = url.raw_host or ""
+    if is_address(host):
+        return [host]
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, url.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise ToolError(f"The host {host} cannot be found. Check its name.") from None
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+async def checked_addresses(url: URL, allowed: Sequence[str]) -> list[str]:
+    host, addresses = url.raw_host or "", await addresses_of(url)
+    if not all(may_reach(host, address, allowed) for address in addresses):
+        raise ToolError(PRIVATE.format(host=host))
+    return addresses
+
+
+async def get(url: URL, addresses: Sequence[str], headers: Mapping[str, str], most: int) -> Answer:
+    """It follows no redirect, and uses no proxy, since that would look the name up itself."""
+    try:
+        async with (
+            aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(resolver=_Pinned(addresses)),
+                headers={"User-Agent": "longrein", **headers},
+                timeout=aiohttp.ClientTimeout(total=None),
+                max_field_size=2**16,
+            ) as session,
+            session.get(url, allow_redirects=False) as response,
+        ):
+            body = bytearray()
+            location = response.headers.get("Location") if response.status in (301, 302, 303, 307, 308) else None
+            while not location and len(body) <= most and (chunk := await response.content.read(2**16)):
+                body += chunk
+            kind = response.content_type
+            return Answer(response.status, location, kind, response.charset, bytes(body[:most]), len(body) > most)
+    except aiohttp.ClientSSLError:
+        raise ToolError(f"There is no secure connection to {url.raw_host}: its certificate or TLS failed.") from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise ToolError(f"The connection to {url.raw_host} failed ({type(error).__name__}).") from None

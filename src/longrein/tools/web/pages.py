@@ -1,0 +1,82 @@
+"""A page as text for the model."""
+
+import asyncio
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from yarl import URL
+
+from longrein.core.attachments import Attachment, media_type
+from longrein.core.errors import ToolError
+from longrein.core.textfile import decode
+from longrein.tools.web.addresses import canonical
+from longrein.tools.web.fetching import Answer, checked_addresses, get
+
+MOST_REDIRECTS = 5
+ACCEPT = {"Accept": "text/html, text/markdown, text/plain, */*;q=0.5"}
+ELSEWHERE = "This page has moved to another host: {url}\nTo read it, call read_page with that URL."
+EMPTY = "[The page has no text. It may need JavaScript, which read_page does not run.]"
+
+
+async def read(url: str, allowed: Sequence[str], most: int) -> str | list[str | Attachment]:
+    for _ in range(MOST_REDIRECTS + 1):
+        target = URL(url, encoded=True)
+        answer = await get(target, await checked_addresses(target, allowed), ACCEPT, most)
+        if not answer.location:
+            return await _shown(url, answer)
+        try:
+            url = canonical(str(target.join(URL(answer.location))))
+        except ValueError as error:
+            raise ToolError(f"The page redirects to an address that cannot be read: {error}.") from None
+        if URL(url).raw_authority != target.raw_authority:
+            return ELSEWHERE.format(url=url)  # only a call of its own passes the rules and the scope gate
+    raise ToolError(f"The page redirects more than {MOST_REDIRECTS} times, so it cannot be read.")
+
+
+async def _shown(url: str, answer: Answer) -> str | list[str | Attachment]:
+    if not 200 <= answer.status < 300:
+        raise ToolError(f"{url} answered HTTP {answer.status}.")
+    if media_type(answer.body):
+        if answer.cut:
+            raise ToolError(f"{url} is a file of over {len(answer.body):,} bytes, the limit (web.max_bytes).")
+        return [url, Attachment(answer.body, URL(url).name or "page")]
+    text = await asyncio.to_thread(_decoded, answer)
+    if text is None:
+        raise ToolError(f"{url} is {answer.kind}, and not text, an image or a PDF, so it cannot be read.")
+    if "html" in answer.kind or (answer.kind != "text/plain" and re.match(r"(?i)\s*<(!doctype )?html", text)):
+        text = await _extracted(url, text)
+    end = f"\n[Only the first {len(answer.body):,} bytes of the page were read.]" if answer.cut else ""
+    return f"{url}\n\n{text.strip() or EMPTY}{end}"
+
+
+def _decoded(answer: Answer) -> str | None:
+    """A byte order mark wins over the header, and the header over the page's own word, as in a browser."""
+    body = answer.body
+    declared = re.search(rb"(?i)<meta[^>]{1,200}charset=[\"']?([\w-]+)", body[:2048])
+    charset = answer.charset or (declared[1].decode() if declared else "utf-8" if answer.cut else None)
+    if charset and not body.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
+        with suppress(LookupError, ValueError):
+            text = body.decode("cp1252" if charset.lower() == "iso-8859-1" else charset, "replace")
+            return None if "\0" in text[:8192] else text
+    file = decode(body)
+    return file.text if file else None
+
+
+async def _extracted(url: str, html: str) -> str:
+    """In a process of its own, since a thread that a page keeps busy could not be stopped."""
+    pipe, script = asyncio.subprocess.PIPE, Path(__file__).with_name("extract.py")
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", script, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
+    )
+    try:
+        text, _ = await process.communicate(f"{url}\n{html}".encode(errors="replace"))
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+    if process.returncode:
+        raise ToolError(f"The HTML of {url} cannot be made into text. Try another page.")
+    return text.decode(errors="replace")
