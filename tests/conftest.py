@@ -23,7 +23,7 @@ def home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.upper().endswith(
             ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_ENDPOINT", "OLLAMA_HOST", "_PROXY")
-        ) or name.startswith(("LONGREIN_", "GIT_")):
+        ) or name.startswith(("LONGREIN_", "GIT_", "OTEL_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LONGREIN_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

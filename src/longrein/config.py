@@ -14,7 +14,7 @@ from longrein import places
 from longrein.changes.documents import DocumentsTable
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
-from longrein.core.policy import ALL_AGENTS, DAY, Notify, Policy, Role
+from longrein.core.policy import ALL_AGENTS, DAY, Notify, Otel, Policy, Role
 from longrein.core.rules import Rule
 from longrein.core.settings import Budget, Flag, Limits, PlanExec, Sandbox, Seconds, Setting
 from longrein.core.text import explain, suggest
@@ -112,6 +112,7 @@ class File(AgentTable):
     retention_days: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] | None = None
     budget: Budget = Field(default_factory=Budget)
     notify: Notify = Field(default_factory=Notify)
+    otel: Otel | None = None
     approval_seconds: Annotated[Seconds, Field(gt=0)] = DAY
     models: dict[ModelName, ModelSettings] = Field(default_factory=dict)
     agents: dict[Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")], AgentTable] = Field(default_factory=dict)
@@ -130,6 +131,7 @@ class File(AgentTable):
             rules=self.rules,
             budget=self.budget,
             notify=self.notify,
+            otel=self.otel,
             approval_seconds=self.approval_seconds,
             roles=self.roles,
             agent_rules={name: table.rules for name, table in self.agents.items() if table.rules},

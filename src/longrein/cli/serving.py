@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -44,10 +44,17 @@ def serve(
     host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", help="0 takes a free one.")] = 8400,
     agent: Agents = None,
+    log_format: Annotated[
+        Literal["text", "json"], Option(help="json also logs every event, without its content.")
+    ] = "text",
 ) -> None:
     """Serve the API and the console, and drive their runs."""
     from longrein.server import create_app, serving
 
+    if log_format == "json":
+        from longrein.observing import json_lines
+
+        json_lines.take_over()
     app = create_app(cli.config_file, agents=_imported(cli, agent))
     has_users = bool(block(Administration(cli.runtime).users()))
     listener = serving.listen(host, port)

@@ -211,7 +211,7 @@ def _ended(state: State, event: ev.RunEnded, time: float) -> State:
     run = run.moved(event.status)._replace(summary=(run.turns, event.output) if run.ending else run.summary)
     answered = event.error is None and (run.answer is not None or (run.answered and run.output is not None))
     run = run._replace(answered=answered, question=None, answer=None, answer_results=(), timer=None, ending=None)
-    run = (goals.all_met(run) if answered else run)._replace(last_round=None, asleep=False)
+    run = (goals.all_met(run) if answered else run)._replace(last_round=None, asleep=False, ended=time)
     state = state._replace(
         run=run._replace(output=event.output, error=event.error, open_questions=event.open_questions)
     )

@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from longrein.core import budget
 from longrein.core.rules import Rule
-from longrein.core.settings import Budget, Count, Seconds, Setting
+from longrein.core.settings import Budget, Count, Flag, Seconds, Setting
 
 DAY = 86400.0
 
@@ -52,10 +52,18 @@ class Notify(Setting):
     url: Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")] | None = Field(default=None, repr=False)
 
 
+class Otel(Setting):
+    """Where spans go, if not where the environment or the application sends them, and whether they hold content."""
+
+    endpoint: Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")] | None = Field(default=None, repr=False)
+    content: Flag | None = None
+
+
 class Policy(Setting):
     rules: tuple[Rule, ...] = ()
     budget: Budget = Field(default_factory=Budget)
     notify: Notify = Field(default_factory=Notify)
+    otel: Otel | None = None
     approval_seconds: Annotated[Seconds, Field(gt=0)] = DAY
     roles: dict[str, Role] = Field(default_factory=dict)
     users: dict[str, str] | None = None

@@ -95,6 +95,8 @@ class RunState(NamedTuple):
     status: Status = "queued"
     memory: object = None
     """The mode's own state."""
+    ended: float = 0
+    """When it last ended. It may have been resumed since."""
 
     turns: int = 0
     tool_calls: int = 0

@@ -18,6 +18,7 @@ from longrein.engine.services import Services
 from longrein.engine.session import holding
 from longrein.journal.journal import Journal
 from longrein.journal.opening import Server
+from longrein.observing import feeds
 
 log = logging.getLogger("longrein")
 
@@ -122,6 +123,7 @@ class Engine:
             self._journal = await asyncio.to_thread(Journal, self.database)
             self.services = Services(self._journal, self.find_agent, self.policy)
             stack.push_async_callback(self.services.close)
+            self._journal.feeds += await asyncio.to_thread(feeds.wanted, self._last_policy.otel)
             self._notifier = Notifier(self.services.journal.outbox, lambda: self._last_policy.notify)
             stack.push_async_callback(self._notifier.close)
             deps = self._deps() if self._deps else None

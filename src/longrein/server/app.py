@@ -14,9 +14,22 @@ from longrein.agent import Agent
 from longrein.channels import hub
 from longrein.core.errors import RefusedError
 from longrein.installation import Installation
-from longrein.server import admin, conversations, memory, problems, reviews, runs, sessions, socket
+from longrein.server import (
+    admin,
+    agui,
+    completions,
+    conversations,
+    memory,
+    metrics,
+    problems,
+    reviews,
+    runs,
+    sessions,
+    socket,
+)
 from longrein.server.access import Here
 from longrein.server.guard import Guard
+from longrein.server.openai_errors import OpenAIErrors
 
 API = (runs.router, reviews.router, conversations.router, sessions.router, admin.router, memory.router)
 
@@ -65,7 +78,9 @@ def create_app(
     app.state.installation, app.state.runtime = installation, installation.runtime
     app.state.closing, app.state.attempts = asyncio.Event(), sessions.Attempts()
     app.add_middleware(Guard, installation=installation, ready=ready)
+    app.add_middleware(OpenAIErrors)
     problems.install(app)
+    metrics.attach(app)
     refusals: dict[int | str, dict[str, Any]] = {
         "4XX": {
             "description": "A problem",
@@ -76,6 +91,8 @@ def create_app(
     for router in API:
         app.include_router(router, prefix="/api/v1", responses=refusals, dependencies=documented)
     app.include_router(socket.router, prefix="/api/v1")
+    for router in completions.router, agui.router, metrics.router:
+        app.include_router(router, dependencies=documented)
     app.include_router(_health)
     return app
 

@@ -1,0 +1,150 @@
+"""An AG-UI thread is a conversation of one user with one agent. Its input is a message, or answers to interrupts."""
+
+import hashlib
+import re
+from contextlib import suppress
+from typing import Any
+
+from ag_ui import core as ag
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from longrein import deciding
+from longrein.core.attachments import Attachment
+from longrein.core.errors import ConfigError, NotFoundError, RefusedError
+from longrein.core.text import shorten
+from longrein.installation import Caller, Installation
+from longrein.run import Run
+from longrein.server import exchange
+from longrein.server.access import Json
+from longrein.server.exchange import Said, Telling
+from longrein.server.runs import run_id_for
+
+_INTERRUPT = re.compile(r"([^\s/]{1,200})/([^\s/]{1,200})/([0-9]{1,15})")
+"""The run, what it waits for (an approval's id, or its status), and how far the client has read."""
+_DECISION = {
+    "type": "object",
+    "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
+    "required": ["approved"],
+}
+_ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+
+
+def parse(body: Json) -> ag.RunAgentInput:
+    try:
+        asked = ag.RunAgentInput.model_validate(body)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+    if not (0 < len(asked.thread_id) <= 200 and 0 < len(asked.run_id) <= 200):
+        raise ConfigError("threadId and runId must have 1 to 200 characters.")
+    return asked
+
+
+def interrupts(run: Run[Any]) -> list[ag.Interrupt]:
+    def one(what: str, reason: str, message: str | None, **more: Any) -> ag.Interrupt:
+        return ag.Interrupt(id=f"{run.id}/{what}/{run.seq}", reason=reason, message=message, **more)
+
+    if run.status == "needs_input":
+        return [one(run.status, "input_required", run.question, response_schema=_ANSWER)]
+    if run.status == "paused":
+        return [one(run.status, "confirmation", "The run is paused. Resolve this to carry on.")]
+    found = []
+    for approval in run.approvals if run.status == "needs_approval" else ():
+        calls = [
+            call["id"] for call in run.open_calls[:1] if approval.run_id == run.id and call["name"] == approval.tool
+        ]
+        reason, call = ("tool_call", calls[0]) if calls else ("confirmation", None)
+        found.append(
+            one(approval.id, reason, exchange.asked_of(approval), tool_call_id=call, response_schema=_DECISION)
+        )
+    return found
+
+
+async def carry_on(here: Installation, who: Caller, agent: str, asked: ag.RunAgentInput) -> Telling:
+    conversation = f"conv_{hashlib.sha256(repr((who.name, agent, asked.thread_id)).encode()).hexdigest()[:24]}"
+    if (known := await here.conversations.find(conversation)) and known.owner != who.name:
+        raise RefusedError("This thread's id cannot be used. Choose another.", code="conflict")
+    if asked.resume:
+        run, after = await _resume(here, who, conversation, asked.resume)
+        gave_up = all(entry.status == "cancelled" for entry in asked.resume)
+        if not (gave_up and asked.messages and asked.messages[-1].role == "user"):
+            return await Telling(run, after).begin()
+    last = exchange.last_of_user([message.role for message in asked.messages])
+    latest = next(iter(await here.runtime.runs(conversation_id=conversation, limit=1)), None)
+    earlier = [] if latest else [Said(message.role, _text(message)) for message in asked.messages[:last]]
+    own_id = run_id_for(who.name, f"{conversation} {asked.run_id}")
+    # A message with a run id of its own would not answer the run that waits, but end it.
+    answers = latest is not None and latest.id != own_id and latest.status in ("needs_input", "awaiting_review")
+    run = await here.start(
+        who,
+        _text(asked.messages[last]),
+        agent=agent,
+        attachments=_files(asked.messages[last]),
+        conversation_id=conversation,
+        run_id=None if answers else own_id,
+        arrival=exchange.arrival(here, agent, earlier),
+    )
+    return await Telling(run, latest.seq if latest and answers else 0).begin()
+
+
+async def _resume(
+    here: Installation, who: Caller, conversation: str, entries: list[ag.ResumeEntry]
+) -> tuple[Run[Any], int]:
+    """What has been settled elsewhere meanwhile stands, and the client is told what came of it."""
+    named = [_INTERRUPT.fullmatch(entry.interrupt_id) for entry in entries]
+    run = None
+    if (first := named[0]) and all(one and one[1] == first[1] for one in named):
+        with suppress(NotFoundError):
+            run = await here.runtime.get(first[1], owner=who.name)
+    if not (first and run and run.conversation_id == conversation):
+        raise NotFoundError("This thread has no such interrupt. Send the ids that its last RUN_FINISHED gave.")
+    after = int(first[3])
+    for entry, (_, what, _) in zip(entries, (one.groups() for one in named if one), strict=True):
+        if what not in ("needs_input", "paused"):
+            await _decide(here, who, run, what, entry)
+        elif run.status != what or any(e.type in ("user_replied", "run_resumed") for e in await run.events(after)):
+            continue
+        elif entry.status == "cancelled":
+            await run.cancel(by=who.name)
+        elif what == "paused":
+            await run.resume(by=who.name)
+        else:
+            answer = entry.payload.get("answer") if isinstance(entry.payload, dict) else entry.payload
+            if not isinstance(answer, str):
+                raise ConfigError('A question is resolved with the payload {"answer": "…"}.')
+            await run.reply(answer, by=who.name)
+    return run, after
+
+
+async def _decide(here: Installation, who: Caller, run: Run[Any], id: str, entry: ag.ResumeEntry) -> None:
+    if all(approval.id != id for approval in run.approvals):
+        return
+    approval, _ = await deciding.approval_for(here, who, id)
+    if not approval["can_decide"]:
+        if entry.status == "cancelled":
+            await run.cancel(by=who.name)
+        return
+    given = entry.payload if isinstance(entry.payload, dict) else {"approved": entry.payload}
+    approved, reason = entry.status == "resolved" and given.get("approved"), given.get("reason")
+    if not isinstance(approved, bool) or not isinstance(reason, str | None):
+        raise ConfigError('An approval is resolved with the payload {"approved": true or false, "reason": "…"}.')
+    if "editedArgs" in given:
+        raise ConfigError("An approval is for exactly the arguments that were shown. Deny it, and say what to change.")
+    await (run.approve(id, by=who.name) if approved else run.deny(id, reason, by=who.name))
+
+
+def _text(message: ag.Message) -> str:
+    if isinstance(message.content, list):
+        return "\n".join(part.text for part in message.content if isinstance(part, ag.TextPart))
+    return message.content if isinstance(message.content, str) else ""
+
+
+def _files(message: ag.Message) -> list[Attachment]:
+    files = []
+    for part in message.content if isinstance(message.content, list) else ():
+        if isinstance(part, ag.ImagePart | ag.DocumentPart):
+            read = exchange.inline if isinstance(part.source, ag.DataSource) else exchange.from_url
+            files.append(read(part.source.value, part.type))
+        elif not isinstance(part, ag.TextPart):
+            raise ConfigError(f'A part of the type "{shorten(part.type, 40)}" cannot be read. Send an image or text.')
+    return files
