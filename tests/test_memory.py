@@ -41,7 +41,7 @@ def id_in(result):
     return re.search(r"mem_\w+", result)[0]
 
 
-def test_memory_lasts_across_conversations_and_is_private_to_its_owner():
+def test_memory_lasts_across_conversations_and_is_private_to_its_owner(database):
     owners = None, "", "user-1", "user-2"
     ids = [id_in(told(remember(f"tea for {owner}"), owner=owner)[0]) for owner in owners]
     for owner, others in zip(owners, [*ids[1:], ids[0]], strict=True):
@@ -53,7 +53,7 @@ def test_memory_lasts_across_conversations_and_is_private_to_its_owner():
     ]
 
 
-def test_a_query_is_text_in_any_script():
+def test_a_query_is_text_in_any_script(database):
     wanted = {
         "TAB preference": [0], "cafe": [0], "東京": [1], "猫": [2], "고양이": [3], "हिन्दी": [4], "ｔａｂｓ": [0],
         "NOT": [5], '"tabs': [0], "words:tabs*": [0], "NEAR(tabs, 2) ^\0": [0], "tabs code NOT": [0, 5],

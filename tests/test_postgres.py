@@ -1,5 +1,7 @@
 """What only PostgreSQL has: many processes without a dispatcher, live text between them, and lost connections."""
 
+from pathlib import Path
+from longrein import config
 import asyncio
 import socket
 import sys
@@ -115,3 +117,7 @@ def test_a_journal_is_copied_verified_and_carried_on(postgres, cli, model, monke
     cli("discard")
     assert cli.json("run", "again", *cli.flags(provider))["output"] == "next"
     assert cli.json("prune", "--older-than", "0")["runs"] == 2
+
+
+def test_the_deployments_configuration_loads():
+    assert config.load(Path(__file__).parent.parent / "deploy" / "longrein.toml").file.temporal

@@ -1,5 +1,6 @@
 """A worker: it drives the conversations that Temporal hands it, with the same loop as any other process."""
 
+import warnings
 import asyncio
 import logging
 import signal
@@ -60,6 +61,9 @@ async def _poll(
             activity.heartbeat()
         return driving.result()
 
+    # An attempt that Temporal gives up is an ordinary event here, and its SDK would log each with a traceback.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "Cannot find activity to cancel")
     worker = Worker(
         await connect(settings),
         task_queue=queue_of(engine),

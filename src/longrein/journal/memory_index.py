@@ -8,14 +8,17 @@ from longrein.journal.database import Connection
 CREATE = {
     "sqlite": ["CREATE VIRTUAL TABLE memory_index USING fts5(words, tokenize = 'porter ascii')"],
     "postgres": [
+        "CREATE TEXT SEARCH DICTIONARY stems (TEMPLATE = snowball, LANGUAGE = english)",  # with no stop words
+        "CREATE TEXT SEARCH CONFIGURATION stemmed (COPY = pg_catalog.english)",
+        "ALTER TEXT SEARCH CONFIGURATION stemmed ALTER MAPPING REPLACE pg_catalog.english_stem WITH stems",
         "CREATE TABLE memory_index (rowid INTEGER PRIMARY KEY, words TEXT NOT NULL)",
-        "CREATE INDEX memory_words ON memory_index USING gin (to_tsvector('english', words))",
+        "CREATE INDEX memory_words ON memory_index USING gin (to_tsvector('stemmed', words))",
     ],
 }
 _FTS5 = "SELECT rowid AS key, rank AS distance FROM memory_index WHERE memory_index MATCH ?"
 _TEXT_SEARCH = (
-    "SELECT rowid AS key, -ts_rank(to_tsvector('english', words), sought) AS distance "
-    "FROM memory_index, websearch_to_tsquery('english', ?) sought WHERE to_tsvector('english', words) @@ sought"
+    "SELECT rowid AS key, -ts_rank(to_tsvector('stemmed', words), sought) AS distance "
+    "FROM memory_index, websearch_to_tsquery('stemmed', ?) sought WHERE to_tsvector('stemmed', words) @@ sought"
 )
 
 
