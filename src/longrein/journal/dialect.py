@@ -12,7 +12,7 @@ _WORDS = {
     r"\bINTEGER\b": "BIGINT",
     r"\bREAL\b": "DOUBLE PRECISION",
     r"\bBLOB\b": "BYTEA",
-    r"\bTEXT\b": 'TEXT COLLATE "C"',
+    r"\bTEXT\b(?! SEARCH)": 'TEXT COLLATE "C"',
     r" WITHOUT ROWID| NOT INDEXED| INDEXED BY \w+| CROSS(?= JOIN)": "",
     r"date\(([\w.]+), 'unixepoch'\)": r"to_char(to_timestamp(\1) AT TIME ZONE 'UTC', 'YYYY-MM-DD')",
     r"^BEGIN$": "BEGIN ISOLATION LEVEL REPEATABLE READ",
