@@ -1,17 +1,16 @@
 """What only PostgreSQL has: many processes without a dispatcher, live text between them, and lost connections."""
 
-from pathlib import Path
-from longrein import config
 import asyncio
 import socket
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from services import PASSWORD, free_port
 from support import Held, agent_for, results, write
 
-from longrein import Runtime
+from longrein import Runtime, config
 from longrein.testing.provider import Reply, call
 
 APPLICATION = """

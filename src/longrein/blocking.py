@@ -6,17 +6,19 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from longrein.changeset import ChangeSet
 from longrein.core.errors import ConfigError
 from longrein.core.settings import Limits
 from longrein.core.views import Event
-from longrein.engine.review import Applied
 from longrein.journal.ledger import LedgerEntry
 from longrein.messages import Attachments
 from longrein.run import Run
 from longrein.snapshot import ChangeSetSnapshot, Output, RunSnapshot
+
+if TYPE_CHECKING:
+    from longrein.changeset import ChangeSet
+    from longrein.engine.review import Applied
 
 T = TypeVar("T")
 _starting = threading.Lock()
@@ -60,7 +62,7 @@ def block(work: Coroutine[Any, Any, T]) -> T:
 class SyncChangeSet(ChangeSetSnapshot):
     """`ChangeSet`, with methods that block."""
 
-    def __init__(self, changeset: ChangeSet) -> None:
+    def __init__(self, changeset: "ChangeSet") -> None:
         super().__init__(changeset._seen, changeset.id)
         self._async = changeset
 
@@ -82,7 +84,7 @@ class SyncChangeSet(ChangeSetSnapshot):
     def conflicts(self) -> list[str]:
         return block(self._async.conflicts())
 
-    def apply(self, hash: str, *, only: Sequence[str] = (), commit: bool = False, by: str | None = None) -> Applied:
+    def apply(self, hash: str, *, only: Sequence[str] = (), commit: bool = False, by: str | None = None) -> "Applied":
         return block(self._async.apply(hash, only=only, commit=commit, by=by))
 
     def publish(self, *, by: str | None = None) -> list[str]:

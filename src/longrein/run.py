@@ -6,10 +6,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, 
 from contextlib import aclosing
 from functools import partial
 from secrets import token_hex
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from longrein.admission import check_switches
-from longrein.changeset import ChangeSet
 from longrein.core import approvals, children, commands, family, views
 from longrein.core import events as ev
 from longrein.core.errors import NotFoundError, RefusedError
@@ -26,6 +25,9 @@ from longrein.messages import Attachments, Incoming, incoming
 from longrein.models.providers import Redactor
 from longrein.snapshot import Output, RunSnapshot, Seen
 
+if TYPE_CHECKING:
+    from longrein.changeset import ChangeSet
+
 
 class Run(RunSnapshot[Output]):
     """Attributes show the run as it was when one of its methods last returned. Any process may hold a handle."""
@@ -38,8 +40,10 @@ class Run(RunSnapshot[Output]):
             self._seen.parse = agent.final_answer.parse
 
     @property
-    def changeset(self) -> ChangeSet | None:
+    def changeset(self) -> "ChangeSet | None":
         """`None` when nothing is staged."""
+        from longrein.changeset import ChangeSet
+
         changes = self._seen.changes
         return ChangeSet(self._engine, self._seen, changes.id) if changes else None
 

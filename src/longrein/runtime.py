@@ -11,7 +11,6 @@ from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, Literal, Self
 
-from longrein import config
 from longrein.admission import Arrival, admit, while_storing
 from longrein.core import commands, views
 from longrein.core import events as ev
@@ -60,6 +59,8 @@ class Runtime:
             raise ConfigError("deps must be a function that makes the dependencies, so that a restart can call it.")
         self._own_policy = policy is not None
         if database is None:
+            from longrein import config
+
             installation = config.load()
             database, policy = installation.database, policy or installation.policy
         self._engine = Engine(located(os.fspath(database)), agents, deps, policy or Policy())

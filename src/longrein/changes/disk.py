@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 LINK = stat.S_IFLNK | 0o777
+DEPENDENCIES = frozenset({"node_modules", "site-packages", "__pycache__"})
 LARGEST_FILE = 64 * 2**20
 
 Stamp = tuple[int, int, int, int]

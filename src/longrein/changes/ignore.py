@@ -11,9 +11,8 @@ from pathspec import GitIgnoreSpec, RegexPattern
 from longrein.changes import disk, git
 from longrein.core.textfile import decode
 
-DEPENDENCIES = frozenset({"node_modules", "site-packages", "__pycache__"})
 _CACHES = (
-    *DEPENDENCIES, "*.pyc", "*.egg-info/", ".venv", ".tox/", ".nox/", ".pytest_cache/", ".mypy_cache/",
+    *disk.DEPENDENCIES, "*.pyc", "*.egg-info/", ".venv", ".tox/", ".nox/", ".pytest_cache/", ".mypy_cache/",
     ".ruff_cache/", ".hypothesis/", ".coverage", ".DS_Store",
 )  # fmt: skip
 

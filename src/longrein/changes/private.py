@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 
 from longrein.changes import disk
-from longrein.changes.ignore import DEPENDENCIES
 
 SECRET_NAME = re.compile(
     r"\.env(?!.*\.(?:example|sample|template|dist)$).*|.*\.(?:pem|key|p12|pfx|jks|keystore)"
@@ -38,7 +37,7 @@ class Private:
 
     def is_secret(self, key: str) -> bool:
         *folders, name = key.split("/")
-        if not (SECRET_NAME.fullmatch(name) or key in self.linked) or not DEPENDENCIES.isdisjoint(folders):
+        if not (SECRET_NAME.fullmatch(name) or key in self.linked) or not disk.DEPENDENCIES.isdisjoint(folders):
             return False
         if not self._allowed.isdisjoint((".", key, *disk.parents(key))):
             return False

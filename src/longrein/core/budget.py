@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from longrein.core import events as ev
 from longrein.core import limits, money
@@ -56,7 +57,12 @@ class Wait:
 
 def accounts(owner: str | None, time: float) -> dict[str, tuple[bool, str]]:
     """The shared accounts that a call at this time is booked to: whether each is the owner's, and its setting."""
-    day = datetime.fromtimestamp(time, UTC).date().isoformat()
+    return _accounts(owner, int(time // 86400))
+
+
+@lru_cache(1024)
+def _accounts(owner: str | None, days: int) -> dict[str, tuple[bool, str]]:
+    day = datetime.fromtimestamp(days * 86400, UTC).date().isoformat()
     periods = (day, "cost_per_day"), (day[:7], "cost_per_month")
     found = {period: (False, setting) for period, setting in periods}
     return found if owner is None else found | {f"{period} {owner}": (True, setting) for period, setting in periods}

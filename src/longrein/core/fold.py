@@ -31,7 +31,7 @@ def fold(state: State, records: Iterable[ev.Record]) -> State:
             run = spending.timed(before, run, event, time)
         if run and (memory := mode_of(run).fold(run, event)) is not run.memory:
             run = run._replace(memory=memory)
-        state = State._make((seq, run, *state[2:]))  # the hottest line of the fold, and _replace is slow
+        state = state._replace(seq=seq, run=run)
     return state
 
 

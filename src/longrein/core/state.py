@@ -319,3 +319,20 @@ class State(NamedTuple):
         if ahead and ahead.status == "needs_approval":
             return ahead.parked_until is None or now < ahead.parked_until
         return ahead is not None and ahead.status not in ACTIVE and (run is ahead or ahead.status not in ENDED)
+
+
+def _copy_quickly(kind: Any) -> None:
+    """The fold copies these at every event, and NamedTuple's own `_replace` looks up every field by name."""
+    places, new = {name: place for place, name in enumerate(kind._fields)}, tuple.__new__
+
+    def replace(self: tuple[object, ...], /, **changes: object) -> object:
+        values = list(self)
+        for name, value in changes.items():
+            values[places[name]] = value
+        return new(kind, values)
+
+    kind._replace = replace
+
+
+for _kind in Spend, RunState, State:
+    _copy_quickly(_kind)

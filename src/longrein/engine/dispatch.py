@@ -12,7 +12,6 @@ from longrein.core.actions import Action, CallModel, CallTool, Compact, Rest
 from longrein.core.decide import is_tidying, next_action, next_up
 from longrein.core.errors import LongreinError, RefusedError, StorageError
 from longrein.core.state import ACTIVE, State
-from longrein.engine import review
 from longrein.engine.loop import drive
 from longrein.engine.services import Services
 from longrein.engine.session import Session, busy, holding, is_worth_waiting
@@ -277,7 +276,10 @@ class Dispatcher:
 
 
 async def _take_up(session: Session) -> None:
-    await review.recover(session)
+    if session.state.changesets:  # an agent that changes nothing never loads the code for changes
+        from longrein.engine import review
+
+        await review.recover(session)
     if session.state.run and session.state.run.status == "running":
         session.record([ev.RunContinued()])  # the time since its last driver went is not working time
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from longrein.core.errors import ConfigError, LongreinError
 from longrein.core.policy import Directory, Policy
 from longrein.core.state import RunState, State
-from longrein.engine import review
 from longrein.engine.definition import Definition
 from longrein.engine.dispatch import Dispatcher, Role
 from longrein.engine.notifier import Notifier
@@ -141,6 +140,8 @@ class Engine:
     async def _finish_writes(self) -> None:
         """A folder must not stay half written for longer than it takes anyone to open the journal."""
         for conversation in await self.services.journal.writing():
+            from longrein.engine import review
+
             try:
                 async with holding(self.services, conversation) as session:
                     if session:

@@ -2,14 +2,11 @@
 
 import asyncio
 
-from longrein.changes.merge import absorb
-from longrein.changes.patch import patch
 from longrein.core import events as ev
 from longrein.core.actions import Gather, result
 from longrein.core.children import derived_id
 from longrein.core.state import Child
 from longrein.core.text import middle_out, some
-from longrein.engine.review import target_of
 from longrein.engine.session import Session, Step
 
 ENDS = {
@@ -32,6 +29,10 @@ async def prepare_gather(session: Session, action: Gather) -> Step:
     events: list[ev.Event] = []
     lines, clashes = [ended.error.message if ended.error else "", ended.text], list[str]()
     if ended.edits:
+        from longrein.changes.merge import absorb
+        from longrein.changes.patch import patch
+        from longrein.engine.review import target_of
+
         merged = await asyncio.to_thread(absorb, target_of(session), state.entries, ended.edits, session.blobs)
         clashes = merged.clashes
         if merged.entries or merged.dropped:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from longrein.changes.stores import collection_of
 from longrein.core import children
 from longrein.core import events as ev
 from longrein.core.errors import ToolError
@@ -62,7 +61,11 @@ class Kit:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         setup = self.setup
-        self.documents = collection_of(self.agent.documents_of(setup)) if setup.documents else None
+        self.documents = None
+        if setup.documents:
+            from longrein.changes.stores import collection_of
+
+            self.documents = collection_of(self.agent.documents_of(setup))
         self.tools = self.agent.toolbox(
             bool(self.workspace), setup.require_finish, setup.mode, typed=setup.typed, documents=bool(self.documents)
         )

@@ -1,10 +1,10 @@
 """A worker: it drives the conversations that Temporal hands it, with the same loop as any other process."""
 
-import warnings
 import asyncio
 import logging
 import signal
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import timedelta

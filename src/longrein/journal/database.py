@@ -15,6 +15,8 @@ from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 POLL_SECONDS = 0.05
+MOST_IN_A_COMMIT = 32
+"""With more, many runs would move in step, and all wait for their models at the same time."""
 
 
 class Cursor(Protocol):
@@ -110,7 +112,7 @@ class Database(ABC):
     def _write_batches(self) -> None:
         while True:
             batch = [self._jobs.get()]
-            while not self._jobs.empty():
+            while not self._jobs.empty() and len(batch) < MOST_IN_A_COMMIT:
                 batch.append(self._jobs.get())
             if jobs := [job for job in batch if job]:
                 done = self._commit(jobs.copy())

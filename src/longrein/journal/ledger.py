@@ -73,11 +73,12 @@ def book(db: Connection, record: ev.Record, owner: str | None) -> None:
 
 def _post(db: Connection, owner: str | None, time: float, spent: int, held: int) -> None:
     if spent or held:
-        db.executemany(
-            "INSERT INTO accounts (id, spent, held) VALUES (?, ?, ?) "
+        accounts = budget.accounts(owner, time)
+        db.execute(
+            f"INSERT INTO accounts (id, spent, held) VALUES {', '.join(['(?, ?, ?)'] * len(accounts))} "
             "ON CONFLICT (id) DO UPDATE "
             "SET spent = accounts.spent + excluded.spent, held = accounts.held + excluded.held",
-            [(account, spent, held) for account in budget.accounts(owner, time)],
+            [value for account in accounts for value in (account, spent, held)],
         )
 
 

@@ -10,8 +10,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
-
 from longrein.core.errors import StorageError
 from longrein.journal import schema
 from longrein.journal.database import Connection, Database, Done, Job, UnreadableError, Work
@@ -55,6 +53,8 @@ class Sqlite(Database):
         return self._presence.is_alive(holder)
 
     def try_lock(self, name: str) -> Callable[[], object] | None:
+        from filelock import FileLock, Timeout
+
         lock = FileLock(self._state / "folders" / name, thread_local=False)
         try:
             lock.acquire(timeout=0)

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -198,6 +199,7 @@ def _expanded(text: str, model: str) -> str:
     return re.sub(r"\$\{(\w+)\}", value, text)
 
 
+@lru_cache(256)
 def is_local(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:

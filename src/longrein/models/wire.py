@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from longrein.core import events as ev
 from longrein.core.history import History, Message, ToolSpec
@@ -170,7 +170,10 @@ class Decoder(ABC):
             return
         if name == "error" and not text.startswith(("{", "[")):
             raise from_event(text)
-        value = json.loads(text, strict=False)
+        try:
+            value = from_json(text, cache_strings="keys")
+        except ValueError:  # slower, but it takes raw control characters and halves of surrogate pairs
+            value = json.loads(text, strict=False)
         for event in value if isinstance(value, list) else [value]:  # Gemini wraps an error in a list
             self.event(name, event)
 
