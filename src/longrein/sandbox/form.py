@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from longrein.changes import disk
-from longrein.changes.ignore import DEPENDENCIES, Ignore
+from longrein.changes.disk import DEPENDENCIES
+from longrein.changes.ignore import Ignore
 from longrein.changes.private import SECRET_NAME
 from longrein.changes.view import View
 from longrein.core.values import Version
