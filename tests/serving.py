@@ -1,6 +1,5 @@
 """A real `longrein serve` on loopback, and clients for its users."""
 
-import asyncio
 import json
 
 import httpx
@@ -8,6 +7,7 @@ from support import eventually
 
 from longrein import Runtime
 from longrein.administration import Administration
+from longrein.blocking import block
 
 AT_WORK = ("queued", "running", "waiting")
 
@@ -67,7 +67,7 @@ class Server:
 
     def user(self, name="editor-1", role="editor", password=None):
         if name not in self.clients:
-            token = asyncio.run(Administration(Runtime()).add_user(name, role, password, by="tests"))
+            token = block(Administration(Runtime()).add_user(name, role, password, by="tests"))
             self.clients[name] = self.client(headers={"Authorization": f"Bearer {token}"})
             self.clients[name].token = token
         return self.clients[name]

@@ -42,6 +42,7 @@ class _Review:
         run, role = self.run, self.who.role
         return self.changeset.to_dict() | {
             "run_id": run.id,
+            "run_status": run.status,
             "conversation_id": run.conversation_id,
             "owner": run.owner,
             "summary": run.to_dict()["output"],

@@ -1,0 +1,30 @@
+// One call that waits for a person's yes or no.
+
+import { at, me, post } from "../api.js";
+import { ask } from "../dialog.js";
+import { exact, h } from "../dom.js";
+import { icon } from "../icons.js";
+import { somethingChanged } from "../pulse.js";
+import { button, field } from "../widgets.js";
+import { argumentList } from "./calls.js";
+
+export function approvalCard(approval, owner, context) {
+  const decide = async (decision, reason) => {
+    await post(at`/approvals/${approval.id}`, { decision, reason: reason || null });
+    somethingChanged();
+  };
+  const deny = () => ask({
+    title: "Deny this call?",
+    body: field("Reason", h("textarea", { name: "reason", rows: 3, maxlength: 10_000 }), "Optional. The agent reads it, and goes on without the call."),
+    danger: true,
+    act: ({ reason }) => decide("deny", reason),
+  });
+  const mine = !approval.approvers || (approval.approvers === me.role && owner !== me.name);
+  return h("section.card.approval",
+    h(".row", icon("shield", "warn"), h("h3.grow", "Allow ", h("code", approval.tool), "?"), context),
+    h("p.muted", approval.reason),
+    approval.resource && h("p", "This allows every use of ", h("code", exact(approval.resource)), " in this task."),
+    argumentList(approval.arguments),
+    mine ? h(".actions", button("Deny", deny), button("Approve", () => decide("approve"), { kind: "primary" }))
+      : h("p.muted", `Someone else with the role "${approval.approvers}" decides this.`));
+}

@@ -1,0 +1,94 @@
+// The scrolling part of a conversation. It holds only the latest events, and fetches earlier ones on request.
+
+import { at, view } from "../api.js";
+import { fill, h, prose } from "../dom.js";
+import { button } from "../widgets.js";
+import { Thread } from "./thread.js";
+
+const MOST_ELEMENTS = 600, KEPT_ELEMENTS = 300;
+
+export class History {
+  #thread = new Thread();
+  #more = h(".earlier");
+  #list = h(".thread", { role: "log", "aria-label": "Conversation" });
+  #draft = h(".answer.draft");
+  #jump = button("Jump to the latest", () => this.toEnd(), { symbol: "down", bare: true, kind: "jump", hidden: true });
+  #following = true;
+  #top = 0;
+
+  /** `below` is what comes after the last event. */
+  constructor(id, ...below) {
+    this.id = id;
+    const column = h(".column", this.#more, this.#list, this.#draft, below);
+    this.scroller = h(".scroll", column);
+    this.element = h(".history", this.scroller, this.#jump);
+    this.scroller.addEventListener("scroll", () => this.#look());
+    column.addEventListener("click", ({ target }) => target.closest("summary, .review") && (this.#following = false));
+    const watcher = new ResizeObserver(() => this.#following && this.toEnd());
+    for (const part of [column, this.scroller]) watcher.observe(part);
+  }
+
+  show({ events, earlier, output = {}, draft }) {
+    this.#look();
+    if (earlier) {
+      this.#thread = new Thread();
+      this.#list.replaceChildren();
+      this.#offer(earlier);
+    }
+    this.#list.append(...this.#thread.draw(events));
+    for (const [call, text] of Object.entries(output)) this.#thread.calls.get(call)?.printed(text);
+    if (draft !== null) fill(this.#draft, draft && prose(draft));
+    if (this.#following && this.#list.childElementCount > MOST_ELEMENTS) this.#trim();
+    if (this.#following) this.toEnd(); // at once, or what was removed would read as the person scrolling up
+  }
+
+  /** Something that only this page knows, such as the answer to a command. */
+  add(element) {
+    this.#list.append(element);
+    this.toEnd();
+  }
+
+  toEnd() {
+    this.#following = true;
+    this.scroller.scrollTop = this.scroller.scrollHeight;
+    this.#top = this.scroller.scrollTop;
+  }
+
+  /** Brings the start of something long into view, unless the person is reading further up. */
+  reveal(element) {
+    if (!this.#following) return;
+    this.#following = false;
+    this.scroller.scrollTop += element.getBoundingClientRect().top - this.scroller.getBoundingClientRect().top - this.scroller.clientHeight / 4;
+    this.#top = this.scroller.scrollTop;
+  }
+
+  #look() {
+    const { scrollTop, scrollHeight, clientHeight } = this.scroller;
+    const left = scrollHeight - scrollTop - clientHeight;
+    if (scrollTop !== this.#top) this.#following = left < 40 || (this.#following && scrollTop > this.#top);
+    this.#top = scrollTop;
+    this.#jump.hidden = this.#following || left < 600;
+  }
+
+  #trim() {
+    const elements = [...this.#list.children];
+    const first = Number(elements.slice(-KEPT_ELEMENTS).find((element) => element.dataset.seq)?.dataset.seq);
+    for (const element of elements) {
+      if (!(Number(element.dataset.seq ?? 0) < first)) break;
+      element.remove();
+    }
+    this.#offer(first);
+  }
+
+  #offer(before) {
+    fill(this.#more, before && button("Show earlier steps", async () => {
+      this.#following = false;
+      const page = await view(at`/conversations/${this.id}/events`, { before });
+      const fromEnd = this.scroller.scrollHeight - this.scroller.scrollTop;
+      this.#list.prepend(...new Thread().draw(page.events));
+      this.#offer(page.earlier);
+      this.scroller.scrollTop = this.scroller.scrollHeight - fromEnd;
+      this.#more.firstChild?.focus({ preventScroll: true });
+    }));
+  }
+}

@@ -1,0 +1,65 @@
+// Beside the conversation: what the run has spent, and where it is in its work.
+
+import { h } from "../dom.js";
+import { AT_WORK, compact, count, dollars, duration, number, sentence } from "../format.js";
+import { icon } from "../icons.js";
+import { link } from "../navigation.js";
+import { bar, notice, statusMark } from "../widgets.js";
+import { modeName } from "./composer.js";
+
+const PHASES = ["planning", "building", "verifying"];
+const part = (title, aside, ...content) => h("section", h(".row", h("h2.caption.grow", title), aside && h("small.muted", aside)), content);
+const facts = (pairs) => h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
+
+function meter(label, used, limit, show) {
+  const share = used / limit;
+  const gauge = { role: "meter", "aria-label": label, "aria-valuemin": 0, "aria-valuemax": limit, "aria-valuenow": used };
+  return h(".meter", gauge, h(".row", h("span.grow.muted", label), h("span", h("b", show(used)), h("span.muted", ` of ${show(limit)}`))),
+    bar(share, share >= 1 ? "bad" : share >= 0.8 ? "warn" : ""));
+}
+
+function spend({ usage, limits, seconds, uncertain_cost: uncertain }) {
+  const all = [
+    ["Cost", usage.cost, limits.cost, dollars], ["Turns", usage.turns, limits.turns, number],
+    ["Tool calls", usage.tool_calls, limits.tool_calls, number],
+    ["Tokens", usage.input_tokens + usage.output_tokens, limits.tokens, compact], ["Time", seconds, limits.seconds, duration],
+  ];
+  const bound = all.filter(([, used, limit]) => used != null && Number(limit));
+  return part("Spend", null, bound.map((one) => meter(...one)), facts([
+    ...all.filter((one) => !bound.includes(one)).map(([label, used, , show]) => [label, show(used)]),
+    ["Uncertain", Number(uncertain) && dollars(uncertain)],
+  ]));
+}
+
+function checklist(title, items, text) {
+  const done = items.filter((item) => ["done", "met"].includes(item.status)).length;
+  return items.length > 0 && part(title, `${done} of ${items.length}`,
+    h("ul.checklist", items.map((item) => h("li", { class: item.status }, statusMark(item.status), h("span", text(item))))));
+}
+
+function tree(children, parent) {
+  const own = children.filter((child) => child.parent_id === parent);
+  return own.length > 0 && h("ul.tree", own.map((child) => h("li",
+    h("a", { href: link("runs", child.id) }, statusMark(child.status),
+      h("span.grow", child.title, h("small.muted", count(child.turns, "turn"), child.cost != null && ` · ${dollars(child.cost)}`))),
+    tree(children, child.id))));
+}
+
+export function rail(run) {
+  const reached = PHASES.indexOf(run.phase);
+  const staged = run.changeset?.files.length;
+  return h(".rail-parts", { class: !AT_WORK.includes(run.status) && "at-rest" },
+    run.warnings.map((warning) => notice("warn", warning)),
+    spend(run),
+    run.phase && part("Phase", null, h("ol.phases", PHASES.map((phase, at) =>
+      h("li", { class: at <= reached && "reached", "aria-current": at === reached && "step" }, sentence(phase))))),
+    checklist("Goals", run.goals, (goal) => goal.text),
+    checklist("Tasks", run.tasks, (task) => task.title),
+    checklist("Intents", run.intents, (intent) => intent.summary),
+    run.children.length > 0 && part("Children", null, tree(run.children, run.id)),
+    staged > 0 && part("Changes", null, h("a.row", { href: link("reviews", run.changeset.id) }, icon("diff"), count(staged, "change"))),
+    part("Run", null, facts([
+      ["Agent", run.agent], ["Model", run.model], ["Mode", modeName(run.mode)], ["Sandbox", run.sandbox], ["Owner", run.owner],
+      ["Id", h("code", run.id)],
+    ])));
+}

@@ -1,0 +1,102 @@
+// Events as the things that a person reads: messages, calls, and short notes of what else happened.
+
+import { h, prose } from "../dom.js";
+import { count, moment, shorten, state } from "../format.js";
+import { icon } from "../icons.js";
+import { link } from "../navigation.js";
+import { Call } from "./calls.js";
+
+const note = (symbol, text, tone = "muted") => h(".note", icon(symbol, tone), h("span", text));
+const who = (data) => data.by ?? "Someone";
+const changes = (data, did, symbol, tone) => note(symbol, [`${who(data)} ${did} `, h("a", { href: link("reviews", data.changeset) }, "the changes")], tone);
+
+function said(text, { time, data }, caption) {
+  const files = data.files?.length > 0 && h(".chips", data.files.map((file) => h("span.chip", icon("clip"), h("span.clip", file.name))));
+  return h(".said", caption && h("small.muted", caption), text && h(".bubble", { title: `${data.by ?? ""} ${moment(time)}`.trim() }, text), files);
+}
+
+const folded = (summary, body) => h("details.folded", h("summary", summary, icon("chevron", "muted")), body);
+
+/** What needs no memory of earlier events. */
+const SIMPLE = {
+  run_queued: (data, event) => data.kin?.role !== "follow_up" && said(data.goal, event, data.cause && "Started automatically"),
+  user_replied: (data, event) => said(data.text, event),
+  run_steered: (data, event) => said(data.text, event, "Steering"),
+  goal_set: (data, event) => said(data.text, event, "New goal"),
+  run_paused: (data) => note("pause", `${who(data)} paused the run`),
+  run_resumed: (data) => note("play", `${who(data)} resumed the run${data.limits ? " with new limits" : ""}`),
+  run_cancelled: (data) => note("stop", `${who(data)} cancelled the run`),
+  approval_decided: (data) => data.approved
+    ? note("shield", `${who(data)} approved the call`, "good")
+    : note("shield", `${who(data)} denied the call${data.reason ? `: ${data.reason}` : ""}`, "bad"),
+  model_failed: (data) => data.retry_at && note("alert", `The model call failed, and is tried again. ${shorten(data.message, 300)}`, "warn"),
+  warned: (data) => note("alert", data.text, "warn"),
+  limit_reached: () => note("alert", "A limit was reached, so the run winds up", "warn"),
+  phase_changed: (data) => note("chevron", `Moved from ${data.previous} to ${data.phase}`),
+  attempt_judged: (data) => note(data.passed ? "done" : "undo", data.passed ? "The attempt passed" : `The attempt failed. ${data.lesson}`),
+  history_compacted: (data) => folded(note("audit", `${count(data.upto, "earlier message")} summarised for the model`), h("p.verbatim", data.summary)),
+  child_spawned: (data) => note("branch", ["Handed over: ", h("a", { href: link("conversations", data.conversation) }, data.title)]),
+  child_ended: (data, { html }) => {
+    const line = note(state(data.status).icon, `A child run reported back: ${state(data.status).label.toLowerCase()}`, state(data.status).tone);
+    return html ? folded(line, prose(html)) : line;
+  },
+  changes_applied: (data) => changes(data, "applied", "done", "good"),
+  changes_undone: (data) => changes(data, "undid", "undo"),
+  changes_discarded: (data) => changes(data, "discarded", "close"),
+  changes_refreshed: (data) => changes(data, "merged newer edits into", "branch"),
+  changes_published: (data) => changes(data, "published", "done", "good"),
+};
+
+export class Thread {
+  calls = new Map();
+  #lastText;
+
+  /** The elements for these events, each knowing its `seq`. */
+  draw(events) {
+    return events.flatMap((event) => [this.#draw(event)].flat().filter(Boolean).map((element) => {
+      element.dataset.seq = event.seq;
+      return element;
+    }));
+  }
+
+  #draw(event) {
+    const { type, data, time, html } = event;
+    const call = this.calls.get(data.call);
+    switch (type) {
+      case "model_replied":
+        if (data.aside) return null;
+        this.#lastText = undefined;
+        return [this.#answer(data.text, html), data.calls.map((one) => this.#call(one))].flat();
+      case "call_added":
+        return this.#call(data.call, "automatic");
+      case "tool_started":
+        return call?.started(time, data.arguments);
+      case "approval_requested":
+        return call?.held();
+      case "tool_finished": {
+        const orphan = !call && this.#call({ id: data.call, name: data.tool });
+        this.calls.get(data.call).finished(data, time);
+        this.calls.delete(data.call);
+        return orphan;
+      }
+      case "question_asked":
+        return data.question !== this.#lastText && h(".question", h(".row.warn", icon("question"), h("b", "Question")), prose(html ?? ""));
+      case "run_ended":
+        return [this.#answer(data.output, html), data.error && note("failed", data.error.message, "bad")];
+      default:
+        return SIMPLE[type]?.(data, event);
+    }
+  }
+
+  /** A run's end repeats its last words, and so does the end of its review. */
+  #answer(text, html) {
+    if (!text?.trim() || text.trim() === this.#lastText) return null;
+    this.#lastText = text.trim();
+    return h(".answer", prose(html));
+  }
+
+  #call(made, note) {
+    this.calls.set(made.id, new Call(made, note));
+    return this.calls.get(made.id).element;
+  }
+}

@@ -1,0 +1,34 @@
+// A document's changes field by field, and its page as the site would show it.
+
+import { exact, fill, h } from "../dom.js";
+import { asText } from "../format.js";
+import { segments } from "../widgets.js";
+
+/** The text, with the words that the other side lacks between their common start and end marked. */
+function contrasted(value, other) {
+  if (value === null) return h("span.muted", "Not set");
+  if (typeof value !== "string" || typeof other !== "string") return exact(asText(value));
+  const [own, theirs] = [value, other].map((text) => text.split(/(\s+)/));
+  const most = Math.min(own.length, theirs.length);
+  let head = 0, tail = 0;
+  while (head < most && own[head] === theirs[head]) head++;
+  while (tail < most - head && own.at(-1 - tail) === theirs.at(-1 - tail)) tail++;
+  const part = (from, to) => exact(own.slice(from, to).join(""));
+  return [part(0, head), h("span", { class: head + tail > 0 && "differs" }, part(head, own.length - tail)), part(own.length - tail)];
+}
+
+function fieldList({ fields, change }) {
+  const side = (tag, kind, value, other) => h(`${tag}.value`, { class: value === null ? "absent" : kind }, contrasted(value, other));
+  return h("dl.fields", fields.map(({ field, before, after }) => [
+    h("dt", h("code", field)),
+    h("dd", change !== "added" && side("del", "removed", before, after), side("ins", "added", after, before)),
+  ]));
+}
+
+export function documentChanges(entry, previewAddress) {
+  if (!entry.preview) return fieldList(entry);
+  const content = h(".document", fieldList(entry));
+  const frame = () => h("iframe.preview", { sandbox: "", src: previewAddress, title: `Preview of ${entry.title ?? entry.path}` });
+  const choose = (view) => fill(content, view === "preview" ? frame() : fieldList(entry));
+  return [h(".tabs", segments("View", [["fields", "Fields"], ["preview", "Preview"]], "fields", choose)), content];
+}

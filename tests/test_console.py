@@ -1,0 +1,409 @@
+"""The web console, in a real browser against a real server."""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from browsing import Visitor, chromium, expect
+from support import Held, by_task, eventually, fill, results, said, sh, text_of, together, turns_of, write
+
+from longrein.testing.provider import Raw, Reply, call
+
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+PRICED = "price = { input = 1000.0, output = 1000.0 }\nmax_output = 100"
+ASK_FIRST = '[[rules]]\ntool = "shell"\naction = "ask"'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    visitors = []
+
+    def visit(url, **options):
+        visitors.append(Visitor(browser, url, **options))
+        return visitors[-1]
+
+    yield visit
+    for visitor in visitors:
+        visitor.context.close()
+    for visitor in visitors:
+        assert visitor.errors == []
+        assert [url for url in visitor.requests if not url.startswith(f"{visitor.url}/")] == []
+
+
+@pytest.fixture
+def enter(server, visit):
+    def enter(name="editor-1", role="editor", place="", **options):
+        token = server.user(name, role).token
+        return visit(server.url, **options).sign_in(name, token, place)
+
+    return enter
+
+
+def scripted(model, *script):
+    """Turns go by the conversation's length, so that neither a title nor a repeated request moves the script on."""
+
+    def answer(request):
+        turn = script[turns_of(request)]
+        return turn(request) if callable(turn) else turn
+
+    return model(then=titled(answer))
+
+
+def titled(answer):
+    return lambda request: (
+        "A fitting title" if "You name conversations" in str(request["messages"][0]) else answer(request)
+    )
+
+
+def last_turn(provider):
+    return max(number for number, request in enumerate(provider.requests) if request.get("tools"))
+
+
+def unfinished(text):
+    """A reply that stops after these words, and stays open."""
+    chunk = {"choices": [{"index": 0, "delta": {"content": text}}]}
+    return Raw([f"data: {json.dumps(chunk)}\n\n".encode(), 60.0])
+
+
+def test_signing_in_leads_to_the_page_that_was_asked_for(server, model, visit):
+    server.configure(model()).start().user(password="correct horse")
+    person = visit(server.url).sign_in("editor-1", "wrong", "#/usage")
+    person.sees("The name or the password is wrong")
+    person.page.get_by_label("Password").fill("correct horse")
+    person.page.keyboard.press("Enter")
+    person.sees("No usage in this period")
+    expect(person.page.get_by_role("link", name="Users")).to_have_count(0)
+    person.open("users")
+    person.sees("not for your role")
+    policy = person.page.reload().headers["content-security-policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy
+    person.press("Sign out")
+    expect(person.button("Sign in")).to_be_visible()
+    assert person.page.goto(server.url).url.endswith("/sign-in")
+
+
+def test_a_reply_streams_as_markdown_and_the_run_survives_a_restart(server, model, enter):
+    replies = iter([unfinished("So far **so good**"), "All **finished**."])
+    server.configure(scripted(model, sh("echo $((40 + 2))"), lambda request: next(replies))).start()
+    person = enter()
+    person.say("Work it out")
+    person.sees("so good", ".draft strong")
+    person.page.get_by_label("Message").fill("half a thought")
+    server.kill()
+    person.sees("The server cannot be reached")
+    server.start()
+    person.sees("finished", ".thread strong")
+    person.sees("A fitting title", "h1")
+    person.excuse("ERR_CONNECTION|WebSocket")
+    for _ in "as it is", "after a reload":
+        expect(person.page.locator(".thread > :visible")).to_have_text(
+            [re.compile("Work it"), re.compile("shell"), "All finished."]
+        )
+        expect(person.page.locator("main")).not_to_contain_text(re.compile("So far|cannot be reached"))
+        expect(person.page.get_by_label("Message")).to_have_value("half a thought")
+        person.page.locator("summary", has_text="shell").click()
+        person.sees("42", ".output")
+        person.page.reload()
+    person.page.get_by_label("Search conversations").fill("unfitting")
+    person.sees("No title has those words", "nav")
+    person.page.get_by_label("Search conversations").fill("fitting")
+    person.sees("A fitting title", "nav")
+
+
+def test_questions_and_approvals_wait_in_the_inbox_and_are_answered(server, model, enter):
+    provider = scripted(model, call("ask_user", question="Which colour?"), sh("echo one"), sh("echo two"), "Painted.")
+    server.configure(provider, tables=ASK_FIRST).start().user().run()
+    person = enter(viewport={"width": 390, "height": 800})
+    person.page.get_by_role("link", name="Which colour?").click()
+    person.sees("Which colour?", ".question")
+    person.page.locator("input[type=file]").set_input_files(
+        {"name": "tin.txt", "mimeType": "text/plain", "buffer": b"RAL 5021"}
+    )
+    person.say("Teal")
+    person.sees("echo one", ".approval")
+    assert "Teal" in text_of(provider.requests[-1]) and "RAL 5021" in text_of(provider.requests[-1])
+    person.press("Approve")
+    person.sees("echo two", ".approval")
+    assert person.page.evaluate("document.documentElement.scrollWidth") == 390
+    person.press("Menu")
+    person.page.get_by_role("link", name="Home").click()
+    person.sees("Waiting for you")
+    person.press("Deny")
+    person.page.get_by_label("Reason").fill("One coat is enough")
+    person.press("Confirm")
+    person.sees("Nothing waits for you")
+    eventually(lambda: len(provider.requests) == 4)
+    assert "one" in results(provider)[1] and "One coat is enough" in results(provider)[2]
+
+
+def test_a_diff_appears_by_itself_and_is_applied_in_part_in_full_and_undone(server, model, enter, folder):
+    edits = together(call("edit_file", path="a.txt", old="two", new="2"), write("b.py", "def b():\n    return 1\n"))
+    finish = call("finish", summary="Two files.", verification="test -f b.py", open_questions=["Is 1 right?"])
+    server.configure(scripted(model, edits, finish)).start()
+    person = enter()
+    person.say("Change things")
+    person.sees("two", "del")
+    person.sees("return", "ins:last-child .t-keyword >> nth=-1")
+    person.sees(re.compile("Check passed.*Is 1 right?", re.DOTALL), ".review")
+    person.press("Side by side")
+    expect(person.page.locator(".split", has_text="two").locator(".code")).to_have_text(["two", "2"])
+    person.page.get_by_label("Include b.py").uncheck()
+    person.press("Apply")
+    person.sees("not this part alone", "dialog")
+    assert (folder / "a.txt").read_text() == "one\ntwo\nthree\n"
+    person.press("Confirm")
+    person.sees("Wrote a.txt")
+    assert (folder / "a.txt").read_text() == "one\n2\nthree\n" and not (folder / "b.py").exists()
+    person.press("Apply", "Confirm")
+    person.sees("Wrote b.py")
+    assert (folder / "b.py").exists()
+    person.page.reload()
+    person.press("Undo")
+    person.sees("Restored b.py")
+    person.press("Undo")
+    person.sees("Restored a.txt")
+    assert (folder / "a.txt").read_text() == "one\ntwo\nthree\n" and not (folder / "b.py").exists()
+
+
+def test_what_changed_since_the_review_is_not_applied(server, model, enter, folder):
+    edit = call("edit_file", path="a.txt", old="three", new="3")
+    editor = server.configure(scripted(model, edit, "First.", write("b.txt", "unseen\n"), "Second.")).start().user()
+    run = editor.run()
+    person = enter(place=f"#/conversations/{run['conversation_id']}")
+    person.press("Apply")
+    editor.call("POST", f"/runs/{run['id']}/reply", {"message": "More"})
+    person.sees("unseen", ".review")
+    person.press("Confirm")
+    person.sees("Nothing was applied. These changes have changed")
+    assert (folder / "a.txt").read_text() == "one\ntwo\nthree\n" and not (folder / "b.txt").exists()
+
+    (folder / "a.txt").write_text("1\ntwo\nthree\n")
+    person.press("Apply", "Confirm")
+    person.sees("Someone else has edited a.txt")
+    expect(person.button("Apply")).to_be_disabled()
+    person.press("Merge their edits")
+    person.sees("Their edits are merged in")
+    person.press("Apply", "Confirm")
+    person.sees("Wrote a.txt, b.txt")
+    assert (folder / "a.txt").read_text() == "1\ntwo\n3\n"
+    person.excuse("status of 409")
+
+
+def test_a_run_is_steered_paused_resumed_with_a_higher_limit_and_cancelled(server, model, enter):
+    first, last = Held(call("list_dir", path=".")), Held()
+    provider = scripted(model, first, call("plan_tasks", tasks=["Look around"]), call("list_dir", path="."), last)
+    server.configure(provider, tables=f"{PRICED}\n[limits]\nturns = 3\ncost = 500").start()
+    person = enter("admin-1", "admin")
+    person.say("Go")
+    assert first.reached.wait(30)
+    person.press("Pause")
+    person.sees("Paused. All progress is kept")
+    person.say("Mind the gap", "Steer")
+    person.sees("Mind the gap", ".thread")
+    first.go.set()
+    person.press("Resume")
+    person.sees("The run stopped at a limit")
+    assert "Mind the gap" in str(said(provider, last_turn(provider)))
+    expect(person.page.get_by_role("meter", name="Cost")).to_contain_text("of $500.00")
+    person.press("Resume")
+    person.page.get_by_role("spinbutton", name="Turns").fill("20")
+    person.press("Confirm")
+    expect(person.page.get_by_role("meter", name="Turns")).to_contain_text("of 20")
+    person.press("Cancel", "Confirm")
+    person.sees("admin-1 cancelled the run")
+    last.go.set()
+    person.say("/status")
+    person.sees("cancelled", ".command")
+    person.say("/new")
+    person.sees("Nothing has been said yet")
+
+
+def test_tasks_phases_and_children_are_shown_in_many_tabs_at_once(server, model, enter):
+    held = Held("Found it.")
+    plan = together(call("plan_tasks", tasks=["Look around"]), call("advance_phase"))
+    provider = model(
+        then=titled(
+            by_task(go=[plan, call("spawn", task="Have a look"), call("advance_phase"), "All done."], look=[held])
+        )
+    )
+    server.configure(provider).start()
+    person = enter()
+    person.page.get_by_label("Mode").select_option("plan_exec")
+    person.say("go")
+    person.sees("Look around", ".checklist")
+    person.sees("Building", "[aria-current=step]")
+    tabs = [person.context.new_page() for _ in range(7)]
+    for tab in tabs:
+        tab.goto(person.page.url)
+        expect(tab.locator(".tree")).to_contain_text("Have a look")
+    person.page.locator(".tree a").click()
+    person.sees("This is part of another conversation")
+    held.go.set()
+    person.sees("Found it.")
+    for tab in tabs:
+        expect(tab.locator(".thread")).to_contain_text("All done.")
+
+
+def test_markup_from_anywhere_stays_text(server, model, enter, folder):
+    words = f"{MARKUP}\n\n![cat](http://127.0.0.1:9/cat.png) [go](javascript:alert(1))"
+    words += f"\n\n|a|\n|-:|\n|b|\n\n```html\n{MARKUP}\n```"
+    fill(folder, {"page.html": MARKUP})
+    calls = together(
+        call("read_file", path="page.html"),
+        write("<img src=x>.html", f"{MARKUP}\u202e\n"),
+        call("plan_tasks", tasks=[MARKUP]),
+    )
+    server.configure(
+        scripted(model, Reply(words, calls.calls), call("finish", summary=MARKUP, open_questions=[MARKUP]))
+    ).start()
+    person = enter()
+    person.say(MARKUP)
+    person.sees(f"{MARKUP}U+202E", "ins")
+    person.page.locator("summary", has_text="read_file").click()
+    for place in ".bubble", ".answer >> nth=0", ".answer pre", ".output", ".checklist", ".evidence", ".answer >> nth=1":
+        person.sees(MARKUP, place)
+    expect(person.page.locator(".answer a")).to_have_text(["Image: cat"])
+    expect(person.page.locator("main img, main script")).to_have_count(0)
+    person.open("")
+    person.sees(MARKUP, ".entries")
+    expect(person.page.locator("main img, main script")).to_have_count(0)
+
+
+def test_a_diff_of_50_000_lines_comes_in_pages(server, model, enter):
+    run = server.configure(scripted(model, sh("seq -f 'n = %g' 50000 > big.py"), "Done.")).start().user().run()
+    person = enter(place=f"#/conversations/{run['conversation_id']}")
+    person.sees("+50,000", ".decision")
+    expect(person.page.locator(".line")).to_have_count(300)
+    person.press("Show more lines")
+    expect(person.page.locator(".line")).to_have_count(1300)
+    expect(person.page.locator("ins").last).to_have_text("n = 1299")
+    with person.page.expect_download() as download:
+        person.press("Download the diff")
+    assert download.value.path().read_text().endswith("+n = 50000\n")
+
+
+def test_a_conversation_of_2_000_steps_keeps_only_its_end_on_the_page(server, model, enter):
+    def step(request):
+        number = len(provider.requests)
+        provider.requests[-1] = provider.bodies[-1] = None
+        return Reply(f"Step {number}.", [("plan_tasks", {"tasks": [str(number)]})]) if number <= 1000 else "The end."
+
+    provider = model(then=step)
+    editor = server.configure(provider, tables="context_window = 10000000\n[limits]\nturns = 0").start().user()
+    conversation = editor.call("POST", "/conversations")["id"]
+    person = enter(place=f"#/conversations/{conversation}")
+    person.say("Count")
+    for _ in "watched", "opened afterwards":
+        expect(person.page.get_by_text("The end.")).to_be_in_viewport(timeout=100_000)
+        assert person.page.locator(".thread > *").count() <= 600
+        shown = person.page.locator(".answer:not(.draft)").count()
+        person.press("Show earlier steps")
+        expect(person.page.locator(".answer:not(.draft)")).not_to_have_count(shown)
+        steps = [int(text[5:].strip(".\n")) for text in person.page.locator(".thread .answer").all_text_contents()[:-1]]
+        assert steps == list(range(steps[0], 1001))
+        person.page.reload()
+
+
+def test_an_admin_sees_usage_and_changes_rules_users_and_switches(server, model, enter):
+    editor = server.configure(scripted(model, "Hello."), tables=f"{PRICED}\n[limits]\ncost = 500").start().user()
+    editor.run()
+    admin, person = server.user("admin-1", "admin"), enter("admin-1", "admin", "#/usage")
+    person.sees(re.compile(r"By model\s+openai-chat:mock.*By user\s+editor-1\s+1 call\s+\$0.11", re.DOTALL))
+    expect(person.page.locator(".columns li").last).to_have_attribute("aria-label", re.compile(r"\$0.11"))
+    person.open("rules")
+    person.press("Add a rule")
+    person.page.get_by_label("Pattern", exact=True).fill("git push*")
+    person.press("Save")
+    person.sees("git push*", "table")
+    assert admin.call("GET", "/rules")["items"][0]["match"] == "git push*"
+    person.open("users")
+    person.press("Add a user")
+    person.page.get_by_label("Name").fill("editor-2")
+    person.page.keyboard.press("Enter")
+    token = person.page.get_by_label("API token").input_value()
+    assert server.client(headers={"Authorization": f"Bearer {token}"}).call("GET", "/session")["name"] == "editor-2"
+    person.open("switches")
+    person.page.get_by_role("switch", name="All agents").click()
+    person.page.get_by_label("Reason").fill("Maintenance")
+    person.press("Confirm")
+    person.sees("Off: Maintenance")
+    editor.call("POST", "/runs", {"goal": "go"}, 403)
+    person.open("audit")
+    person.page.get_by_label("Filter").fill("switch")
+    expect(person.page.locator("tbody tr")).to_have_text([re.compile("Setting changed.*off.*admin-1")])
+
+
+def test_the_consoles_own_routes_show_nothing_of_another_user(server, model):
+    from websockets.exceptions import InvalidStatus
+    from websockets.sync.client import connect
+
+    owner = server.configure(scripted(model, write("b", "x\n"), "Done.")).start().user()
+    run, other, reviewer = owner.run("a private goal"), server.user("editor-2"), server.user("reviewer-1", "reviewer")
+    changes, talk = f"/console/changesets/{run['changeset']['id']}", f"/console/conversations/{run['conversation_id']}"
+    for path in changes, f"{changes}/rows?path=b&hash={run['changeset']['hash']}", f"{talk}/events":
+        statuses = [client.get(path).status_code for client in (owner, reviewer, other, server.client())]
+        assert statuses == [200, 200 if path.startswith(changes) else 404, 404, 303], path
+    assert "a private goal" not in reviewer.get(changes).text
+    assert owner.get(f"{changes}/rows?path=b&hash=0").status_code == 409
+    assert server.client().get("/static/%2e%2e/shell.py").status_code == 404
+    with pytest.raises(InvalidStatus):
+        connect(
+            f"ws{server.url[4:]}{talk}/live", additional_headers={"Authorization": f"Bearer {other.token}"}, proxy=None
+        )
+
+
+def test_documents_are_previewed_and_published_under_a_prefix(cli, visit, tmp_path, monkeypatch):
+    monkeypatch.setenv("CMS_DATA", str(tmp_path))
+    monkeypatch.setenv("LONGREIN_DATABASE", str(tmp_path / "longrein.db"))
+    token = cli.json("users", "add", "reviewer-1", "--role", "reviewer")["token"]
+    example = Path(__file__).parents[1] / "examples" / "cms"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        site, fd = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
+        uvicorn = [sys.executable, "-B", "-m", "uvicorn", "app:site", "--factory", "--app-dir", example]
+        cli.spawn("--fd", fd, prefix=uvicorn, pass_fds=[fd], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    person = visit(f"{site}/agent").sign_in("reviewer-1", token)
+    person.say("We now open on Sundays.")
+    news = person.page.locator(".file", has_text="Hidden")
+    expect(news.locator("ins").first).to_be_visible()
+    title = news.locator("h4 span").inner_text()
+    news.get_by_role("button", name="Preview").click()
+    expect(person.page.frame_locator("iframe[sandbox='']").locator("body")).to_contain_text(title)
+    person.press("Apply", "Confirm")
+    expect(person.button("Publish")).to_be_visible()
+    assert title not in httpx.get(site, trust_env=False).text
+    person.press("Publish", "Confirm")
+    person.sees("Published", ".outcome")
+    assert title in httpx.get(site, trust_env=False).text
+
+
+def test_the_demo_serves_the_console_and_plays_more_than_once(cli, visit, home):
+    process = cli.spawn("demo", "--serve", "--json")
+    lines = [process.stdout.readline()]
+    while not lines[-1].rstrip().endswith(b"}"):
+        assert lines[-1], process.stderr.read()
+        lines.append(process.stdout.readline())
+    told = json.loads(b"".join(lines))
+    person = visit(told["url"]).sign_in(told["name"], told["password"])
+    person.page.locator("nav").get_by_role("link", name="missing cent").click()
+    person.press("Apply", "Confirm")
+    person.sees("Wrote bill.py")
+    person.open("")
+    person.sees("Waiting for you")
+    person.say("Once more")
+    person.sees("put the bug back")
+    person.press("Apply", "Confirm", "Undo")
+    person.sees("Restored bill.py")
+    person.context.close()
+    process.terminate()
+    assert process.wait(30) == 0 and list(home.iterdir()) == []
