@@ -5,14 +5,15 @@ import importlib
 import json
 import logging
 import os
+import re
 import time
 from functools import partial
 from weakref import WeakValueDictionary
 
 from longrein import chatting, deciding
 from longrein.admission import Arrival
-from longrein.channels.protocol import Channel, Received
-from longrein.channels.sending import SHOWN_HASH, Sender, reason
+from longrein.channels.protocol import Channel, Received, reason
+from longrein.channels.sending import SHOWN_HASH, Sender
 from longrein.config import ChannelTable
 from longrein.conversations import Conversation
 from longrein.core import attachments
@@ -22,6 +23,7 @@ from longrein.core.text import clean, count
 from longrein.installation import Caller, Installation
 from longrein.journal import deliveries, outbox
 from longrein.journal.database import Connection
+from longrein.models.providers import is_key_variable
 from longrein.run import Run
 
 VARIABLES = {
@@ -44,14 +46,22 @@ def attach(here: Installation) -> None:
     for name, table in here.config.file.channels.items():
         secrets = {}
         for key, usual in VARIABLES[name].items():
-            secrets[key] = os.environ.get(getattr(table, key) or usual, "").strip()
+            variable = getattr(table, key) or usual
+            if is_key_variable(usual) and not is_key_variable(variable):
+                raise ConfigError(
+                    f"The variable that channels.{name}.{key} names must end in _{usual.partition('_')[2]}, "
+                    "so that its value is kept out of prompts and the journal. Rename it."
+                )
+            secrets[key] = os.environ.get(variable, "").strip()
             if not secrets[key]:
-                raise ConfigError(f"channels.{name} needs its {key}. Set the variable {getattr(table, key) or usual}.")
+                raise ConfigError(f"channels.{name} needs its {key}. Set the variable {variable}.")
         try:
             adapter = importlib.import_module(f"longrein.channels.{name}")
         except ImportError:
             raise ConfigError(f'channels.{name} needs its extra. In a clone: pip install ".[{name}]"') from None
-        here.duties.append(partial(_serve, here, name, partial(adapter.Adapter, api_url=table.api_url, **secrets)))
+        make = partial(adapter.Adapter, api_url=table.api_url, **secrets)
+        make()  # it may refuse a token's form
+        here.duties.append(partial(_serve, here, name, make))
 
 
 async def _serve(here: Installation, name: str, make: partial[Channel]) -> None:
@@ -83,6 +93,14 @@ class Hub:
                 pause = 0.5 if time.monotonic() - began > 60 else min(pause * 2, 60)
                 await asyncio.sleep(pause)
 
+    @property
+    def _table(self) -> ChannelTable:
+        self._here.reload()
+        return next((t for name, t in self._here.config.file.channels.items() if name == self._name), ChannelTable())
+
+    def senders(self) -> list[str]:
+        return list(self._table.users)
+
     async def recall(self, name: str) -> str | None:
         return await self._here.journal.read(partial(deliveries.bookmark, id=f"{self._name} {name}"))
 
@@ -95,8 +113,7 @@ class Hub:
         async with self._turns.setdefault(place, asyncio.Lock()):
             if await here.journal.read(partial(deliveries.is_known, id=delivery)):
                 return
-            here.reload()
-            table = next((t for name, t in here.config.file.channels.items() if name == self._name), ChannelTable())
+            table = self._table
             user = await here.administration.user(table.users.get(message.sender, ""))
             try:
                 reply = await self._act(here.caller(user), table, message, delivery) if user else self._refuse(message)
@@ -104,6 +121,9 @@ class Hub:
                 raise
             except LongreinError as error:
                 reply = None if error.code == "repeat" else Reply(to=message.at, text=str(error))
+            except Exception:  # left unacknowledged, it would come again and again, and hold up those behind it
+                log.exception("A message on %s could not be handled.", self._name)
+                reply = Reply(to=message.at, text="This message could not be handled. The server's log says why.")
             if reply:
                 await here.journal.write(partial(_answer_once, delivery, reply))
 
@@ -116,7 +136,7 @@ class Hub:
         return Reply(to=message.at, text=STRANGER.format(sender=message.sender, name=self._name))
 
     async def _act(self, who: Caller, table: ChannelTable, message: Received, delivery: str) -> Reply | None:
-        text = clean(message.text)
+        text = re.sub(r"\A`(/[^`]+)`\Z", r"\1", clean(message.text))  # a command that was copied with its style
         if (command := chatting.parse(text)) and (reply := await self._decide(who, message, *command)):
             return reply
         place = json.dumps([message.at.chat, message.at.thread, who.name])

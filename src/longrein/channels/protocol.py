@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from longrein.core.errors import LongreinError
 from longrein.core.replies import Button
 from longrein.core.values import Address
 
-__all__ = ["Address", "Button", "Channel", "Download", "Inbox", "Received", "Unavailable", "Undeliverable"]
+__all__ = ["Address", "Button", "Channel", "Download", "Inbox", "Received", "Unavailable", "Undeliverable", "reason"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Inbox(Protocol):
     async def receive(self, message: Received) -> None:
         """Returns once the message is stored. Acknowledge it to the service only then, and not if this raises."""
 
+    def senders(self) -> Sequence[str]:
+        """The ids that stand for users."""
+
     async def recall(self, name: str) -> str | None: ...
 
     async def note(self, name: str, value: str | None) -> None:
@@ -48,22 +52,30 @@ class Unavailable(Exception):
 
 
 class Undeliverable(Exception):
-    """The chat or the message is gone for good, so trying again cannot help."""
+    """The chat or the message is gone, or the text is refused, so trying again cannot help."""
+
+
+def reason(error: Exception) -> str:
+    """For a log or a reply. An SDK's own text could hold a token, as part of a URL."""
+    return str(error) if isinstance(error, Unavailable | Undeliverable | LongreinError) else type(error).__name__
 
 
 class Channel(Protocol):
     """Text is Markdown. An adapter converts it, and sees to it that it can mention nobody."""
 
     longest: int
-    """UTF-16 units of Markdown that are sure to fit one message."""
+    """UTF-16 units of Markdown that usually fit one message."""
     edit_seconds: float
     """The least time between two edits of a message."""
 
     async def listen(self, inbox: Inbox) -> None:
         """Until cancelled. If it raises, it is called again after a pause."""
 
+    def fits(self, text: str) -> bool:
+        """Whether it is one message also once it is converted and escaped."""
+
     async def send(self, to: Address, text: str, buttons: Sequence[Button], key: str) -> str:
-        """Gives the new message's id. `key` is the same for each attempt, for services that drop repeats."""
+        """Gives the new message's id. `key` has 25 characters at most, and is the same for each attempt."""
 
     async def edit(self, to: Address, message: str, text: str, buttons: Sequence[Button]) -> None: ...
 

@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
+import secrets
 import time
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
-from longrein.channels.protocol import Channel, Inbox, Unavailable, Undeliverable
+from longrein.channels.protocol import Channel, Inbox, Undeliverable, reason
 from longrein.channels.splitting import split
-from longrein.core.errors import LongreinError
+from longrein.core.errors import NotFoundError
 from longrein.core.replies import Button, Reply, fenced
 from longrein.core.text import count, some
 from longrein.core.values import Address
@@ -18,16 +19,13 @@ from longrein.installation import Installation
 from longrein.journal.outbox import Posted
 from longrein.run import Run
 
-POLL_SECONDS, LEASE_SECONDS, SEND_SECONDS, LONGEST_PAUSE = 0.2, 6.0, 60.0, 60.0
+POLL_SECONDS, LEASE_SECONDS, SEND_SECONDS, LONGEST_PAUSE = 0.1, 6.0, 60.0, 60.0
+FIRST_DRAFT_SECONDS = 1.0
 LONGEST_DIFF = 12_000
 TOO_LONG = "They are too long for a chat. Review them in the console."
+REFUSED = "The service has refused the rest of this reply ({}). The console has all of it."
 SHOWN_HASH = 24
 log = logging.getLogger("longrein")
-
-
-def reason(error: Exception) -> str:
-    """An SDK's own text could hold a token, as part of a URL."""
-    return str(error) if isinstance(error, Unavailable | Undeliverable | LongreinError) else type(error).__name__
 
 
 class Sender:
@@ -44,26 +42,35 @@ class Sender:
 
     async def stream(self, run: Run[Any], to: Address) -> None:
         """Show the model's text in one message, which the run's next reply then becomes."""
-        text, shown_at, lock = "", 0.0, self._drafting.setdefault(run.id, asyncio.Lock())
+        text, due, lock = "", 0.0, self._drafting.setdefault(run.id, asyncio.Lock())
         with suppress(Exception):  # the reply itself comes through the outbox, whatever happens here
             async with aclosing(run.stream(run.seq)) as events:
                 async for event in events:
                     if event.type in ("model_called", "text_reset"):
                         text = ""
                     elif event.type == "text_delta":
-                        text, shown_at = text + event.data["text"], shown_at or time.monotonic()
-                        if text.strip() and time.monotonic() - shown_at >= self._channel.edit_seconds:
+                        text, due = text + event.data["text"], due or time.monotonic() + FIRST_DRAFT_SECONDS
+                        if text.strip() and time.monotonic() >= due:
                             async with lock, asyncio.timeout(SEND_SECONDS):
-                                await self._draft(run.id, to, split(f"{text} …", self._channel.longest)[0], event.seq)
-                            shown_at = time.monotonic()
+                                await self._draft(run.id, to, self._split(f"{text[: self._channel.longest]} …")[0])
+                            due = time.monotonic() + self._channel.edit_seconds
+            if run.status == "cancelled":
+                await self._forget_draft(run.id)
 
-    async def _draft(self, run_id: str, to: Address, text: str, seq: int) -> None:
+    async def _draft(self, run_id: str, to: Address, text: str) -> None:
         if (await self._here.runtime.get(run_id)).status != "running":
             return
         if draft := await self._inbox.recall(f"draft {run_id}"):
             await self._channel.edit(to, draft, text, ())
         else:
-            await self._inbox.note(f"draft {run_id}", await self._channel.send(to, text, (), f"{run_id}.{seq}"))
+            await self._inbox.note(f"draft {run_id}", await self._channel.send(to, text, (), secrets.token_hex(8)))
+
+    async def _forget_draft(self, run_id: str | None) -> None:
+        if run_id and await self._inbox.recall(f"draft {run_id}"):
+            await self._inbox.note(f"draft {run_id}", None)
+
+    def _split(self, text: str) -> list[str]:
+        return split(text, self._channel.longest, self._channel.fits)
 
     async def _attempt(self, posted: Posted) -> None:
         outbox, sending = self._here.journal.outbox, asyncio.create_task(self._deliver(posted))
@@ -71,11 +78,9 @@ class Sender:
             while not (await asyncio.wait([sending], timeout=LEASE_SECONDS / 3))[0]:
                 await outbox.retry(posted.key, time.time() + LEASE_SECONDS)
             sending.result()
-        except Undeliverable as error:
-            log.warning("A reply on %s is dropped: %s. Its run still has it.", self._name, error)
         except Exception as error:
             pause = max(getattr(error, "retry_after", 0) or 0, min(0.25 * 2 ** min(posted.attempt, 10), LONGEST_PAUSE))
-            log.warning("A reply on %s waits for %.0f s: %s", self._name, pause, reason(error))
+            log.warning("A reply on %s waits for %.1f s: %s", self._name, pause, reason(error))
             await outbox.retry(posted.key, time.time() + pause)
             return
         finally:
@@ -83,19 +88,23 @@ class Sender:
         await outbox.remove(posted.key)
 
     async def _deliver(self, posted: Posted) -> None:
-        reply = await self._with_review(posted.reply)
-        parts = split(reply.text, self._channel.longest)
-        async with self._drafting.setdefault(reply.run or "", asyncio.Lock()) if reply.run else asyncio.Lock():
-            for number, part in list(enumerate(parts, 1))[posted.sent :]:
-                buttons = reply.buttons if number == len(parts) else ()
-                async with asyncio.timeout(SEND_SECONDS):
-                    if not (number == 1 and await self._over_draft(reply, part, buttons)):
-                        await self._channel.send(
-                            reply.to, part, buttons, f"{reply.run or reply.to.message}.{posted.key}.{number}"
-                        )
-                await self._here.journal.outbox.note_sent(posted.key, number)
-            if reply.run:
-                await self._inbox.note(f"draft {reply.run}", None)
+        reply = posted.reply
+        review = await self._review(reply)  # split apart, so that the model's text cannot change how it reads
+        parts = await asyncio.to_thread(lambda: [p for one in (reply, review) if one for p in self._split(one.text)])
+        async with self._drafting.setdefault(reply.run or reply.id, asyncio.Lock()):
+            try:
+                for number, part in list(enumerate(parts, 1))[posted.sent :]:
+                    buttons = (review or reply).buttons if number == len(parts) else ()
+                    async with asyncio.timeout(SEND_SECONDS):
+                        if not (number == 1 and await self._over_draft(reply, part, buttons)):
+                            await self._channel.send(reply.to, part, buttons, f"{reply.id}.{number}")
+                    await self._here.journal.outbox.note_sent(posted.key, number)
+            except Undeliverable as error:
+                log.warning("A reply on %s is dropped: %s. Its run still has it.", self._name, error)
+                with suppress(Undeliverable):
+                    async with asyncio.timeout(SEND_SECONDS):
+                        await self._channel.send(reply.to, REFUSED.format(error), (), f"{reply.id}.0")
+            await self._forget_draft(reply.run)
 
     async def _over_draft(self, reply: Reply, text: str, buttons: Sequence[Button]) -> bool:
         if reply.run and (draft := await self._inbox.recall(f"draft {reply.run}")):
@@ -104,20 +113,19 @@ class Sender:
                 return True
         return False
 
-    async def _with_review(self, reply: Reply) -> Reply:
+    async def _review(self, reply: Reply) -> Reply | None:
         """Only changes that are shown in full can be applied from a chat."""
-        if not (reply.review and reply.run):
-            return reply
-        changeset = (await self._here.runtime.get(reply.run)).changeset
+        changeset = None
+        with suppress(NotFoundError):  # pruned meanwhile
+            changeset = (await self._here.runtime.get(reply.run)).changeset if reply.review and reply.run else None
         if changeset is None or changeset.hash != reply.review or changeset.status != "ready":
-            return reply
+            return None
         files, diff = changeset.files, await changeset.diff()
-        heading = f"{reply.text}\n\n**{count(len(files), 'change')}, not yet applied**"
+        heading = f"**{count(len(files), 'change')}, not yet applied**"
         if len(diff) > LONGEST_DIFF:
-            text = f"{heading}\n\n{fenced(some(file.path for file in files))}\n\n{TOO_LONG}"
-            return reply.model_copy(update={"text": text})
+            return Reply(to=reply.to, text=f"{heading}\n\n{fenced(some(file.path for file in files))}\n\n{TOO_LONG}")
         diff = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in diff.removesuffix("\n"))
         apply, discard = f"/apply {changeset.id} {changeset.hash[:SHOWN_HASH]}", f"/discard {changeset.id}"
         buttons = Button(label="Apply", command=apply), Button(label="Discard", command=discard)
         text = f"{heading}\n\n{fenced(diff, 'diff')}\n\n`{apply}` or `{discard}`"
-        return reply.model_copy(update={"text": text, "buttons": buttons})
+        return Reply(to=reply.to, text=text, buttons=buttons)

@@ -24,10 +24,13 @@ class Reply(Value):
     """Its streamed draft, if it has one, becomes this reply."""
     review: str | None = None
     """The hash of the run's changes, which are to be shown after the text."""
+    id: str = ""
+    """Given by the outbox, whose row keys are used again. A service that drops repeats knows the reply by it."""
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text)), 0)
+    text = re.sub("`{16}(?=`)", "\\g<0>\u200b", text)  # a longer fence could not be opened again in each part
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
 
 
@@ -56,9 +59,8 @@ def _asking(to: Address, run: RunState, event: ev.ApprovalRequested) -> Reply:
     arguments = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in arguments)
     who = f' It is for the role "{event.approvers}".' if event.approvers else ""
     approve, deny = f"/approve {event.approval}", f"/deny {event.approval}"
-    text = (
-        f"**Approval needed.** {event.reason}{who}\n\n{fenced(f'{event.tool} {arguments}')}\n\n`{approve}` or `{deny}`"
-    )
+    reason = " ".join(event.reason.split())  # it may quote the call, and a line of its own could open a code block
+    text = f"**Approval needed.** {reason}{who}\n\n{fenced(f'{event.tool} {arguments}')}\n\n`{approve}` or `{deny}`"
     buttons = Button(label="Approve", command=approve), Button(label="Deny", command=deny)
     return Reply(to=to, text=text, buttons=buttons, run=run.id)
 

@@ -1,6 +1,7 @@
 """Notifications and replies to chats: rows written with their events, and kept until they are delivered."""
 
 import json
+import secrets
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from longrein.journal.database import Connection, Database
 
 
 def post(db: Connection, reply: Reply) -> None:
+    reply = reply.model_copy(update={"id": secrets.token_hex(8)})
     values = reply.model_dump_json(exclude_defaults=True), reply.to.channel, reply.to.chat
     db.execute("INSERT INTO outbox (message, channel, chat) VALUES (?, ?, ?)", values)
 

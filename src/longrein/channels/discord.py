@@ -1,0 +1,207 @@
+"""Discord, through its gateway. That delivers nothing twice, so each new session reads the history from a cursor."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import discord
+from discord.gateway import DiscordWebSocket
+from discord.http import Route
+from yarl import URL
+
+from longrein.channels import markup
+from longrein.channels.protocol import Address, Button, Download, Inbox, Received, Unavailable, Undeliverable, reason
+from longrein.channels.splitting import units
+from longrein.channels.transport import download, silenced
+
+CATCH_UP = timedelta(days=7)
+OVERLAP = 60_000 << 22
+"""A minute, as a difference of ids. The cursor stays so far behind, since channels are not in order with each other."""
+DIALECT = markup.Dialect(
+    text=partial(re.sub, r"[\\*_~`|\[\]<>#]", r"\\\g<0>"),
+    code=markup.backticked,
+    block=lambda language, code: f"```{language}\n{markup.no_fences(code)}\n```",
+    link=lambda url, label: f"[{label}](<{url}>)" if label else f"<{url}>",
+    quote=markup.quoted,
+    marks={"strong": "**{}**", "em": "*{}*", "s": "~~{}~~"},
+)
+log = logging.getLogger("longrein")
+
+
+class Adapter:
+    longest, edit_seconds = 1950, 1.2
+
+    def __init__(self, api_url: str | None = None, *, token: str) -> None:
+        silenced("discord")
+        if api_url:
+            Route.BASE = api_url  # the SDK has no setting for this
+        self._token, self._hosts = token, [api_url or "https://cdn.discordapp.com"]
+        self._rest: discord.Client | None = None
+        self._signing_in = asyncio.Lock()
+
+    async def listen(self, inbox: Inbox) -> None:
+        try:
+            async with _Gateway(inbox, self._hosts) as gateway:
+                await gateway.login(self._token)
+                DiscordWebSocket.DEFAULT_GATEWAY = URL((await gateway.http.get_bot_gateway())[1])
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(gateway.work())
+                    await gateway.connect()
+                    raise Unavailable("the gateway has closed")
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    def fits(self, text: str) -> bool:
+        return units(markup.render(text, DIALECT)) <= 2000
+
+    async def send(self, to: Address, text: str, buttons: Sequence[Button], key: str) -> str:
+        async with self._channel(to) as channel:
+            more = _content(text, buttons)
+            if to.message:
+                more["reference"] = channel.get_partial_message(int(to.message)).to_reference(fail_if_not_exists=False)
+            return str((await channel.send(nonce=key, suppress_embeds=True, **more)).id)
+
+    async def edit(self, to: Address, message: str, text: str, buttons: Sequence[Button]) -> None:
+        async with self._channel(to) as channel:
+            await channel.get_partial_message(int(message)).edit(**_content(text, buttons))
+
+    async def close(self) -> None:
+        if self._rest:
+            await self._rest.close()
+
+    @asynccontextmanager
+    async def _channel(self, to: Address) -> AsyncIterator[discord.PartialMessageable]:
+        """A thread is a channel of its own. Sending has its own client, so that it does not wait for the gateway."""
+        if not (id := to.thread or to.chat).isdecimal():
+            raise Undeliverable("a channel's id is a number")
+        async with self._signing_in:
+            if self._rest is None or self._rest.application is None:
+                await self.close()
+                self._rest = discord.Client(intents=discord.Intents.none(), max_ratelimit_timeout=30)
+                await self._rest.login(self._token)
+        try:
+            yield self._rest.get_partial_messageable(int(id))
+        except asyncio.CancelledError:  # cut off while it waits out a global limit, the SDK would never lift that
+            self._rest.http._global_over.set()
+            raise
+        except discord.RateLimited as error:
+            raise Unavailable("too many requests", error.retry_after) from None
+        except discord.HTTPException as error:
+            why = f"HTTP {error.status}, code {error.code}"
+            if _is_final(error):
+                raise Undeliverable(why) from None
+            raise Unavailable(why, float(error.response.headers.get("Retry-After", 0))) from None
+
+
+class _Gateway(discord.Client):
+    """It needs no privileged intent: direct messages and mentions come with their content."""
+
+    def __init__(self, inbox: Inbox, hosts: Sequence[str]) -> None:
+        intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True)
+        super().__init__(intents=intents, max_messages=None, guild_ready_timeout=1)
+        self._inbox, self._hosts, self._cursor = inbox, hosts, 0
+        self._steps: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
+        self._has_guilds = asyncio.Event()
+
+    async def setup_hook(self) -> None:
+        if (stored := await self._inbox.recall("cursor")) is None:
+            await self._inbox.note("cursor", stored := str(discord.utils.time_snowflake(discord.utils.utcnow())))
+        self._cursor = int(stored)
+
+    async def on_connect(self) -> None:
+        self._has_guilds.clear()
+        self._steps.put_nowait(self._catch_up)
+
+    async def on_ready(self) -> None:
+        self._has_guilds.set()
+
+    async def on_message(self, message: discord.Message) -> None:
+        self._steps.put_nowait(partial(self._take_live, message))
+
+    async def on_interaction(self, press: discord.Interaction) -> None:
+        if press.message and (command := dict(press.data or {}).get("custom_id")):
+            await self._inbox.receive(
+                Received(f"press {press.id}", str(press.user.id), _at(press.message), str(command))
+            )
+            await press.response.defer()
+
+    async def on_error(self, event: str, /, *arguments: Any, **named: Any) -> None:
+        log.warning("An event on discord (%s) is not acknowledged.", event)
+
+    async def work(self) -> None:
+        """In order, so that the cursor never passes a message that is not stored. Sessions a day are limited, so a
+        failure does not end this one."""
+        while True:
+            step, pause = await self._steps.get(), 0.5
+            while True:
+                try:
+                    await step()
+                    break
+                except Exception as error:
+                    log.warning("Messages on discord wait for %.0f s: %s", pause := min(pause * 2, 60), reason(error))
+                    await asyncio.sleep(pause)
+
+    async def _catch_up(self) -> None:
+        await self._has_guilds.wait()
+        after = max(self._cursor, discord.utils.time_snowflake(discord.utils.utcnow() - CATCH_UP))
+        channels: list[discord.TextChannel | discord.Thread | discord.VoiceChannel | discord.DMChannel] = []
+        for guild in self.guilds:
+            channels += guild.text_channels
+            channels += guild.voice_channels
+            channels += guild.threads
+        channels = [channel for channel in channels if (getattr(channel, "last_message_id", 0) or 0) > after]
+        for sender in filter(str.isdecimal, self._inbox.senders()):
+            async with _unless_refused():
+                channels.append(await self.create_dm(discord.Object(int(sender))))
+        for channel in channels:
+            async with _unless_refused():
+                async for message in channel.history(limit=None, after=discord.Object(after)):
+                    await self._take(message)
+
+    async def _take_live(self, message: discord.Message) -> None:
+        await self._take(message)
+        if message.id > self._cursor + 2 * OVERLAP:
+            await self._inbox.note("cursor", str(message.id - OVERLAP))
+            self._cursor = message.id - OVERLAP
+
+    async def _take(self, message: discord.Message) -> None:
+        assert self.user
+        me = self.user.id
+        if message.author.bot or message.webhook_id or message.is_system():
+            return
+        if message.guild and all(user.id != me for user in message.mentions):
+            return
+        files = [Download(a.filename, partial(download, a.url, hosts=self._hosts)) for a in message.attachments]
+        text = re.sub(rf"<@!?{me}>", "", message.content).strip()
+        await self._inbox.receive(Received(str(message.id), str(message.author.id), _at(message), text, files))
+
+
+def _at(message: discord.Message) -> Address:
+    return Address(channel="discord", chat=str(message.channel.id), message=str(message.id))
+
+
+def _content(text: str, buttons: Sequence[Button]) -> dict[str, Any]:
+    view = discord.ui.View(timeout=None)
+    for button in buttons:
+        view.add_item(discord.ui.Button(label=button.label, custom_id=button.command))
+    view.stop()  # or the SDK would keep it for ever
+    return {"content": markup.render(text, DIALECT), "view": view, "allowed_mentions": discord.AllowedMentions.none()}
+
+
+def _is_final(error: discord.HTTPException) -> bool:
+    """Without a code, the answer is a proxy's. 40003 is a limit on opening direct messages."""
+    return error.status in (400, 403, 404) and error.code not in (0, 40003)
+
+
+@asynccontextmanager
+async def _unless_refused() -> AsyncIterator[None]:
+    try:
+        yield
+    except discord.HTTPException as error:
+        if not _is_final(error):
+            raise

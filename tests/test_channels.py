@@ -1,0 +1,333 @@
+"""One contract for every channel: the real server and the real SDKs, against stand-ins for the services."""
+
+import json
+import os
+import re
+import threading
+
+import pytest
+from chats.service import Place
+from chats.world import SERVICES, World, dripping
+from support import PNG, Held, eventually, names, text_of, write
+
+from longrein.testing.provider import call
+
+STRANGER = "666"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def home(tmp_path_factory):
+    """In place of each test's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if re.match(r"(?i)LONGREIN_|.*_PROXY$", name)]:
+            patch.delenv(name)
+        for name, value in (secret for kind in SERVICES for secret in kind.secrets):
+            patch.setenv(name, value)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LONGREIN_HOME", str(path := tmp_path_factory.mktemp("home")))
+        yield path
+
+
+@pytest.fixture(scope="module")
+def world(home, tmp_path_factory):
+    made = World(home, tmp_path_factory.mktemp("project"))
+    try:
+        made.start()
+        yield made
+        assert made.server.stop() == 0
+    finally:
+        made.close()
+
+
+@pytest.fixture(params=[kind.name for kind in SERVICES])
+def chat(request, world):
+    service = world.services[request.param]
+    yield service
+    eventually(lambda: not service.unacknowledged)
+    found = [*service.faults, *service.pinged, *world.provider.faults]
+    for noted in service.faults, service.pinged, world.provider.faults:
+        noted.clear()
+    assert found == []
+    lines = world.server.log.splitlines()  # each secret has "stand-in" in it
+    assert [line for line in lines if "stand-in" in line or "Not loopback" in line] == []
+
+
+def shown(chat, place, text):
+    """The bot's first message there that holds this text."""
+    return eventually(lambda: next((post for post in chat.at(place) if text in post.text), None), 30)
+
+
+def texts(chat, place):
+    return [post.text for post in chat.at(place)]
+
+
+def command_in(post, name):
+    return re.search(rf"/{name} \w+(?: [0-9a-f]{{24}})?", post.text)[0]
+
+
+def test_a_thread_is_its_own_conversation_and_gets_its_own_answers(world, chat):
+    me, here = world.person(), chat.thread()
+    there, direct = chat.thread(beside=here), chat.direct(me)
+    first, second, third, again = (world.task(answer) for answer in ("One.", "Two.", "Three.", "Four."))
+    said = [chat.say(place, me, task) for place, task in ((here, f"{first} a<b & c"), (there, second), (direct, third))]
+    for one, answer in zip(said, ("One.", "Two.", "Three."), strict=True):
+        assert chat.is_reply(shown(chat, one.place, answer), one)
+    later = chat.say(here, me, again)
+    assert chat.is_reply(shown(chat, here, "Four."), later)
+    assert [texts(chat, place) for place in (here, there, direct)] == [["One.", "Four."], ["Two."], ["Three."]]
+    assert world.requests_for(first)[0]["messages"][-1]["content"] == f"{first} a<b & c"
+    history = text_of(world.requests_for(again)[0])
+    assert first in history and second not in history and third not in history
+
+
+def test_a_mention_outside_a_thread_is_answered_and_other_talk_is_not(world, chat):
+    me, unheard = world.person(), world.task("Never.")
+    room = Place(chat.thread().chat)
+    chat.say(room, me, unheard, mention=False)
+    chat.say(room, me, unheard, bot=True)
+    chat.say(chat.direct(me), me, unheard, bot=True)
+    chat.say(room, chat.me, unheard, bot=True)
+    before, said = len(chat.posts), chat.say(room, me, world.task("Heard."))
+    eventually(lambda: chat.posts[before:] and not chat.unacknowledged)
+    assert [(post.text, chat.is_reply(post, said)) for post in chat.posts[before:]] == [("Heard.", True)]
+    assert len(world.runs_of(me)) == 1 and not world.requests_for(unheard)
+
+
+def test_an_unknown_sender_is_refused_once_and_told_their_id(world, chat):
+    place, task = chat.thread(), world.task("Never.")
+    chat.say(place, STRANGER, task)
+    chat.say(place, STRANGER, task)
+    assert STRANGER in shown(chat, place, "I do not know you").text
+    chat.say(place, world.person(), "/status")
+    shown(chat, place, "Nothing has run")
+    assert len(chat.at(place)) == 2 and not world.requests_for(task)
+
+
+def test_each_sender_in_a_thread_has_their_own_rights_and_money(world, chat):
+    editor, reader, poor, place = world.person(), world.person("reader"), world.person("poor"), chat.thread()
+    tasks = {who: world.task(f"For {who}.") for who in (editor, reader, poor)}
+    for who, task in tasks.items():
+        chat.say(place, who, task)
+    for text in f"For {editor}.", f"For {reader}.", "max_cost":
+        shown(chat, place, text)
+    assert "write_file" in names(world.requests_for(tasks[editor])[0])
+    assert "write_file" not in names(world.requests_for(tasks[reader])[0])
+    assert not world.requests_for(tasks[poor])
+    assert [[float(run["usage"]["cost"]) for run in world.runs_of(who)] for who in tasks] == [[0.00014], [0.00014], [0]]
+
+
+def test_commands_never_reach_the_model_and_new_empties_the_history(world, chat):
+    me, place, old, new = world.person(), chat.thread(), world.task("Old."), world.task("New.")
+    chat.say(place, me, old)
+    shown(chat, place, "Old.")
+    chat.command(place, me, "/help")
+    chat.say(place, me, "/new@longrein_bot")
+    chat.say(place, me, new)
+    shown(chat, place, "New.")
+    assert "/compact" in (lines := shown(chat, place, "/approve ID").text) and "\n/stop" in lines
+    assert [message["content"] for message in world.requests_for(new)[0]["messages"][1:]] == [new]
+    assert len(world.runs_of(me)) == 2
+
+
+def test_the_next_message_answers_a_question(world, chat):
+    me, place = world.person(), chat.thread()
+    chat.say(place, me, task := world.task(call("ask_user", question="Which colour?"), "Painted."))
+    shown(chat, place, "Which colour?")
+    chat.say(place, me, "Green")
+    shown(chat, place, "Painted.")
+    assert "Green" in text_of(world.requests_for(task)[1]) and len(world.runs_of(me)) == 1
+
+
+@pytest.mark.parametrize("by", ["button", "command"])
+def test_its_owner_approves_or_denies_a_call(world, chat, by):
+    me, other, place = world.person(), world.person(), chat.thread()
+
+    def decide(post, label, who):
+        chat.press(post, label, who) if by == "button" else chat.command(place, who, command_in(post, label.lower()))
+
+    chat.say(place, me, task := world.task(call("list_dir", path="."), call("list_dir", path="sub"), "Listed."))
+    first = shown(chat, place, '"path": "."')
+    decide(first, "Approve", other)
+    shown(chat, place, "There is no approval")
+    decide(first, "Approve", me)
+    decide(shown(chat, place, '"path": "sub"'), "Deny", me)
+    shown(chat, place, "Listed.")
+    shown(chat, place, f"Denied by user-{me}")
+    approved, denied = (m["content"] for m in world.requests_for(task)[-1]["messages"] if m["role"] == "tool")
+    assert "denied" not in approved.lower() and "denied" in denied.lower()
+
+
+@pytest.mark.parametrize("by", ["button", "command"])
+def test_changes_are_shown_and_then_applied_and_undone(world, chat, by):
+    me, other, place = world.person(), world.person(), chat.thread()
+
+    def decide(post, label, who):
+        chat.press(post, label, who) if by == "button" else chat.command(place, who, command_in(post, label.lower()))
+
+    file = world.folder / f"{me}.txt"
+    chat.say(place, me, world.task(write(file.name, "**a** <b> [c](d)\n"), "Written, with a block left open:\n```"))
+    review = shown(chat, place, "+**a** <b> [c](d)")
+    decide(review, "Apply", other)
+    shown(chat, place, "There is no change set")
+    assert not file.exists()
+    decide(review, "Apply", me)
+    applied = shown(chat, place, f"Applied by user-{me}")
+    assert file.read_text() == "**a** <b> [c](d)\n"
+    decide(applied, "Undo", me)
+    shown(chat, place, "Undid 1 change")
+    assert not file.exists() and len(chat.at(place)) == 5
+
+
+def test_an_old_button_does_not_apply_changes_that_were_revised(world, chat):
+    me, place = world.person(), chat.thread()
+    chat.say(place, me, world.task(write(f"{me}.txt", "first\n"), "Written.", write(f"{me}.txt", "second\n"), "Again."))
+    old = shown(chat, place, "+first")
+    chat.say(place, me, "Do it differently")
+    new = shown(chat, place, "+second")
+    chat.press(old, "Apply", me)
+    shown(chat, place, "changed since")
+    chat.press(new, "Discard", me)
+    shown(chat, place, "Discarded.")
+    assert not (world.folder / f"{me}.txt").exists()
+
+
+def test_an_attachment_reaches_the_model_and_a_bad_one_is_named(world, chat):
+    me, task = world.person(), world.task("Read.", "Seen.")
+    chat.say(place := chat.direct(me), me, "", file=("notes.txt", f"{task} is inside".encode()))
+    shown(chat, place, "Read.")
+    chat.say(place, me, "", file=("dot.png", PNG))
+    shown(chat, place, "Seen.")
+    assert "data:image/png;base64" in text_of(world.requests_for(task)[-1])
+    chat.say(place, me, "", file=("big.txt", b"x" * (2**20 + 1)))
+    shown(chat, place, '"big.txt" is larger than 1 MiB')
+
+
+@pytest.mark.parametrize("chat", ["slack", "discord"], indirect=True)  # the others give a file's id, not its URL
+def test_a_file_on_another_host_is_not_fetched(world, chat):
+    me, other = world.person(), world.services["feishu"]
+    event = chat.event(chat.new_id(), place := chat.direct(me), me, "Read this", False, "a.txt", False)
+    chat.deliver(json.loads(json.dumps(event).replace(chat.url, other.url)))
+    shown(chat, place, "not on the service's own file host")
+    assert other.faults == [] and world.runs_of(me) == []
+
+
+@pytest.mark.parametrize("chat", ["feishu"], indirect=True)
+def test_rich_text_is_read_with_its_title_and_links(world, chat):
+    me, place, task = world.person(), chat.thread(), world.task("Read.")
+    event = chat.event(chat.new_id(), place, me, "", True, None, False)
+    link = {"tag": "a", "text": "this", "href": "https://example.invalid/"}
+    lines = [[{"tag": "at", "user_id": "@_user_1"}, {"tag": "text", "text": task}], [link]]
+    event["event"]["message"] |= {"message_type": "post", "content": json.dumps({"title": "Look", "content": lines})}
+    chat.deliver(event)
+    shown(chat, place, "Read.")
+    assert text_of(world.requests_for(task)[0]) == f"Look\n{task}\n[this](https://example.invalid/)"
+
+
+def test_a_long_answer_is_split_in_order_with_its_code_still_code(world, chat):
+    place, lines = chat.thread(), [f"line{number}:{'<&>😀*' * 8}" for number in range(240)]
+    answer = "\n".join([*lines[:120], "```python", *lines[120:], "```", "The end."]).replace("*", "\\*", 120 * 8)
+    chat.say(place, world.person(), world.task(answer))
+    shown(chat, place, "end.")
+    posts = chat.at(place)
+    assert len(posts) > 1 and re.findall(r"line\d+:\S+", "\n".join(post.text for post in posts)) == lines
+    for post in posts:
+        code = "".join(re.findall(r"(?s)```.*?```|<pre>.*?</pre>", post.markup))
+        assert re.findall(r"line(\d+)", code) == [n for n in re.findall(r"line(\d+)", post.text) if int(n) >= 120]
+
+
+def test_markdown_is_converted_and_can_mention_nobody(world, chat):
+    calls = "@everyone @here @channel @someone <!channel> <@123> <@&4> <at id=all></at>"
+    links = "[a](!here) [b](tg://user?id=1) <tg://user?id=1> [@someone](https://example.invalid/|><!here>)"
+    answer = f"**bold** *slanted* `a<b` [site](https://example.invalid/?a&b)\n\n# {calls}\n> > {links}\n\n"
+    answer += f"- `{calls}`\n  - &lt;!here&gt; &#64;someone\n\n| {calls} |\n|-|\n| x |\n\n````\n```\n{calls}\n````"
+    chat.say(place := chat.thread(), world.person(), world.task(answer))
+    post = shown(chat, place, "slanted")
+    assert post.markup.startswith(chat.styled) and chat.pinged == []
+    assert post.text.replace("\u200b", "").count(calls) == 4
+
+
+def test_a_streamed_answer_is_one_message_that_is_edited(world, chat):
+    me, place, enough = world.person(), chat.thread(), threading.Event()
+    said = chat.say(place, me, world.task(dripping(enough)))
+    eventually(lambda: len(shown(chat, place, "more").versions) > 1)
+    enough.set()
+    post = shown(chat, place, "and the end.")
+    chat.say(place, me, "/status")  # replies keep their order, so a second copy would come before this one's
+    assert [post, shown(chat, place, "done")] == chat.at(place) and chat.is_reply(post, said)
+    assert post.text == world.runs_of(me)[0]["output"] and post.versions[0].endswith("…")
+
+
+def test_an_outage_and_a_rate_limit_delay_an_answer(world, chat):
+    chat.troubles += ["down", "limit"]
+    chat.hang_up()
+    chat.say(place := chat.thread(), world.person(), world.task("Late."))
+    shown(chat, place, "Late.")
+    assert texts(chat, place) == ["Late."] and not chat.troubles
+
+
+def test_a_reply_that_is_refused_for_good_says_so_and_holds_up_no_other(world, chat):
+    me, place = world.person(), chat.thread()
+    chat.troubles.append("filter")
+    chat.say(place, me, world.task("Filtered."))
+    shown(chat, place, "has refused")
+    chat.say(place, me, world.task("Next."))
+    assert shown(chat, place, "Next.") is chat.at(place)[1]
+
+
+def test_a_message_that_is_delivered_twice_starts_one_run(world, chat):
+    me, place = world.person(), chat.thread()
+    said = chat.say(place, me, world.task("Once."))
+    chat.deliver(said.event)
+    shown(chat, place, "Once.")
+    chat.deliver(said.event)
+    chat.deliver(chat.say(place, me, "/status").event)
+    chat.say(place, me, "/model")
+    shown(chat, place, "The model is")
+    assert len(chat.at(place)) == 3 and len(world.runs_of(me)) == 1
+
+
+def test_a_background_child_that_ends_late_is_followed_up_in_the_same_thread(world, chat):
+    me, place, held = world.person(), chat.thread(), Held("The child's finding.")
+    child = world.task(held, "It has ended.")  # its result names it, so the follow-up takes this script's next turn
+    said = chat.say(place, me, world.task(call("spawn", task=child, background=True), "Started."))
+    shown(chat, place, "Started.")
+    held.go.set()
+    assert chat.is_reply(shown(chat, place, "It has ended."), said)
+    assert texts(chat, place) == ["Started.", "It has ended."]
+    assert "The child's finding." in text_of(world.requests_for(child)[-1])
+
+
+@pytest.fixture(scope="module")
+def crash(world):
+    """On each service, one message is being answered, one has just come, and two come while the server is dead."""
+    over, cases = threading.Event(), {name: (world.person(), []) for name in world.services}
+
+    def say(where, *first):
+        for name, (me, said) in cases.items():
+            chat = world.services[name]
+            said.append(chat.say(where(chat, me), me, world.task(*first, "Survived.")))
+
+    for service in world.services.values():
+        service.loses_acknowledgements = True
+    say(lambda chat, me: chat.thread(), dripping(over))
+    for name, (_, said) in cases.items():
+        shown(world.services[name], said[0].place, "more")
+    say(lambda chat, me: chat.thread(), lambda request: over.wait(60) and "Survived.")
+    world.server.kill()
+    over.set()
+    eventually(lambda: not any(service.is_connected for service in world.services.values()))
+    for service in world.services.values():
+        service.loses_acknowledgements = False
+    say(lambda chat, me: chat.thread())
+    say(lambda chat, me: chat.direct(me))
+    world.start()
+    return cases
+
+
+def test_messages_around_a_kill_each_start_one_run_and_are_answered_in_place(world, crash, chat):
+    me, said = crash[chat.name]
+    for one in said:
+        assert chat.is_reply(shown(chat, one.place, "Survived."), one)
+    eventually(lambda: not chat.unacknowledged)
+    assert [texts(chat, one.place) for one in said] == [["Survived."]] * 4
+    assert [run["status"] for run in world.runs_of(me)] == ["done"] * 4
