@@ -9,8 +9,10 @@ import sys
 import threading
 import time
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import pytest
+import warm
 
 from longrein import Agent
 from longrein.testing.provider import Reply, call
@@ -149,11 +151,29 @@ class Command:
         return ["--model", "openai-chat:mock", "--base-url", provider.url, "--sandbox", form or self.form]
 
     def __call__(self, *words, code=0, input=b"", prefix=LONGREIN):
-        done = subprocess.run([*prefix, *map(str, words)], cwd=self.folder, input=input, capture_output=True)
+        if prefix is LONGREIN:
+            done = self._warm(list(map(str, words)), input)
+        else:
+            done = subprocess.run([*prefix, *map(str, words)], cwd=self.folder, input=input, capture_output=True)
         done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
         assert "Traceback" not in done.err, done.err
         assert done.returncode == code, done.out + done.err
         return done
+
+    def _warm(self, words, input):
+        with TemporaryFile() as given, TemporaryFile() as errors:
+            given.write(input)
+            given.seek(0)
+            with warm.Process(words, self.folder, given, subprocess.PIPE, errors) as process:
+                output, code = process.stdout.read(), process.wait()
+            errors.seek(0)
+            return subprocess.CompletedProcess(words, code, output, errors.read())
+
+    def start(self, *words, stderr):
+        """Like `spawn`, but warm."""
+        with open(os.devnull) as nothing:
+            self._processes.append(warm.Process(list(map(str, words)), self.folder, nothing, subprocess.PIPE, stderr))
+        return self._processes[-1]
 
     def json(self, *words, **options):
         return json.loads(self(*words, "--json", **options).stdout)
