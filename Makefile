@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 NODE_READY := tests/node/node_modules/ready
+PEERS_READY := $(patsubst bench/pins/%.txt,build/peers/%/ready,$(wildcard bench/pins/*.txt))
 
-.PHONY: demo test lint format bench llama constraints
+.PHONY: demo test lint format bench bench-fleet llama constraints
 
 demo: $(READY)
 	$(BIN)/longrein demo
@@ -21,8 +22,18 @@ format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: $(READY)
+# ARGS=--no-peers is the quick form, and installs no peer.
+bench: $(READY) $(if $(filter --no-peers,$(ARGS)),,$(PEERS_READY))
 	$(BIN)/python bench/run.py $(ARGS)
+
+# It needs PostgreSQL's initdb and the temporal program.
+bench-fleet: $(READY)
+	$(BIN)/python bench/fleet.py $(ARGS)
+
+build/peers/%/ready: bench/pins/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
 
 # Optional: a tool call over each wire against a real llama.cpp server. It installs into build/llama.
 llama: $(READY)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, closing
 from typing import Any
 
 import aiohttp
-from harness import URL, Run, echo, main
+from harness import URL, Driver, echo, main
 from orjson import dumps, loads
 
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
@@ -14,7 +14,7 @@ TOOLS = [{"type": "function", "function": {"name": "echo", "parameters": SCHEMA}
 
 
 @asynccontextmanager
-async def contender() -> AsyncIterator[Run]:
+async def contender() -> AsyncIterator[Driver]:
     db = sqlite3.connect("store.db", isolation_level=None)
     db.executescript(
         "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
@@ -44,7 +44,7 @@ async def contender() -> AsyncIterator[Run]:
     headers = {"content-type": "application/json"}
     with closing(db):
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers) as client:
-            yield run
+            yield Driver(run)
 
 
 main(contender)

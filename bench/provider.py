@@ -1,13 +1,14 @@
 """A chat-completions server on loopback that costs as little as it can. It prints its port.
 
 The goal carries the script, as "steps=N delay=MS": one `echo` call a turn until the request holds N
-results, then "done". Requests are scanned and never parsed.
+results, then "done". Requests are scanned and never parsed. Given a file, it adds each request to it as a line.
 """
 
 import asyncio
 import json
 import os
 import re
+import sys
 from contextlib import suppress
 
 SCRIPT = re.compile(rb"steps=(\d+) delay=(\d+)")
@@ -24,8 +25,9 @@ def respond(body: bytes, steps: int) -> bytes:
         call = {"index": 0, "id": f"call_{nonce}", "type": "function", "function": function}
         message = {"role": "assistant", "content": None, "tool_calls": [call]}
     finish = "tool_calls" if done < steps else "stop"
-    head = {"id": f"chatcmpl-{nonce}", "created": 1, "model": "mock"}
+    head = {"id": f"chatcmpl-{nonce}", "object": "chat.completion", "created": 1, "model": "mock"}
     if STREAM.search(body):
+        head["object"] = "chat.completion.chunk"
         chunks = [
             {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
             {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
@@ -45,6 +47,9 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while length := LENGTH.search(await reader.readuntil(b"\r\n\r\n")):
             body = await reader.readexactly(int(length[1]))
+            for log in sys.argv[1:]:
+                with open(log, "ab") as file:
+                    file.write(body + b"\n")
             script = SCRIPT.search(body)
             steps, delay = map(int, script.groups()) if script else (0, 0)
             response = respond(body, steps)

@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from harness import URL, Run, echo, main
+from harness import URL, Driver, echo, main
 
 from longrein import Agent, Budget, Limits, Policy, Price, Rule, Runtime
 
 
 @asynccontextmanager
-async def contender() -> AsyncIterator[Run]:
+async def contender() -> AsyncIterator[Driver]:
     price = Price(input=1, output=4)
     agent = Agent("openai-chat:mock", base_url=URL, tools=[echo], price=price, limits=Limits(turns=10_000))
     policy = Policy(budget=Budget(cost_per_day=1000), rules=(Rule(match="forbidden*", action="deny"),))
@@ -19,7 +19,15 @@ async def contender() -> AsyncIterator[Run]:
             started = await runtime.start(agent, goal, conversation_id=conversation)
             return (await started.wait()).output
 
-        yield run
+        async def tokens(conversation: str) -> int:
+            return sum(spent.input_tokens + spent.output_tokens for spent in await runtime.usage())
+
+        async def resume(conversation: str) -> object:
+            (crashed,) = await runtime.runs(conversation_id=conversation)
+            await crashed.resume()
+            return (await crashed.wait()).output
+
+        yield Driver(run, tokens, resume)
 
 
 main(contender)
