@@ -8,6 +8,7 @@ from support import write
 from longrein.testing.provider import call
 
 OPEN = {("get", "/healthz"), ("post", "/api/v1/session")}
+SIGNED = ("post", "/hooks/{trigger_id}")
 AGENT = """
 from longrein import Agent, tool
 
@@ -34,6 +35,8 @@ def test_every_route_refuses_no_token_and_another_users_ids(database, server, mo
         "conversation_id": run["conversation_id"],
         "changeset_id": run["changeset"]["id"],
         "approval_id": run["approvals"][0]["id"],
+        "schedule_id": owner.call("POST", "/schedules", {"prompt": "x", "every": "1d"})["id"],
+        "trigger_id": owner.call("POST", "/triggers", {"name": "x"})["id"],
     }
     paths = owner.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path, methods in paths.items() for method in methods if (method, path) not in OPEN]
@@ -45,7 +48,9 @@ def test_every_route_refuses_no_token_and_another_users_ids(database, server, mo
         options = {"json": body, "params": {"path": "b", "resource": "b"}}
         for headers in {}, {"Authorization": "Bearer wrong"}:
             assert nobody.request(method, url, headers=headers, **options).status_code == 401, (method, path)
-        if ids.keys() & named:
+        if (method, path) == SIGNED:  # no token stands in for a signature
+            assert [user.request(method, url, **options).status_code for user in (owner, other)] == [401, 401]
+        elif ids.keys() & named:
             assert other.request(method, url, **options).status_code == 404, (method, path)
             malformed = path.format(**dict.fromkeys(named, "a%20%00b"))
             assert owner.request(method, malformed, **options).status_code == 422, (method, path)

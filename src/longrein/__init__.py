@@ -21,13 +21,15 @@ if TYPE_CHECKING:
     from longrein.tools.define import Context, tool
     from longrein.tools.mcp.server import McpServer
     from longrein.tools.memory import Memory
+    from longrein.tools.schedules import Schedules
     from longrein.tools.web.toolset import Web
 
 __version__ = "0.1.0"
 __all__ = [
     "Agent", "Approval", "Attachment", "Budget", "ChangeSet", "ConfigError", "Context", "Documents", "Hook", "Limits",
     "LongreinError", "McpServer", "Memory", "Model", "NotFoundError", "PlanExec", "Policy", "Price", "RefusedError",
-    "Role", "Rule", "Run", "Runtime", "Sandbox", "StorageError", "Store", "SyncRun", "ToolError", "Web", "tool",
+    "Role", "Rule", "Run", "Runtime", "Sandbox", "Schedules", "StorageError", "Store", "SyncRun", "ToolError", "Web",
+    "tool",
 ]  # fmt: skip
 
 _HOMES = {
@@ -49,6 +51,7 @@ _HOMES = {
     "tools.mcp.server": ("McpServer",),
     "tools.web.toolset": ("Web",),
     "tools.memory": ("Memory",),
+    "tools.schedules": ("Schedules",),
 }
 
 if not TYPE_CHECKING:

@@ -9,7 +9,7 @@ from longrein.core import events as ev
 from longrein.core.errors import RefusedError
 from longrein.core.policy import ALL_AGENTS
 from longrein.core.state import RunState
-from longrein.core.values import Address, Cause
+from longrein.core.values import Address, Cause, Setup
 from longrein.engine.definition import Definition
 from longrein.engine.engine import Engine
 from longrein.engine.kit import Kit, check_can_go_on
@@ -29,6 +29,8 @@ class Arrival:
     briefing: str | None = None
     titles: bool = False
     model: Model | None = None
+    setup: Setup | None = None
+    """In place of the agent's own."""
     also: Callable[[Connection], object] | None = None
     """Done in the transaction that stores the message, which it may refuse."""
 

@@ -26,6 +26,7 @@ from longrein.tools.mcp.file import McpFile
 from longrein.tools.mcp.launch import McpTable, ServerName
 from longrein.tools.mcp.server import McpServer
 from longrein.tools.memory import Memory
+from longrein.tools.schedules import Schedules
 from longrein.tools.toolset import Toolset
 from longrein.tools.web.toolset import Web
 
@@ -92,6 +93,7 @@ class AgentTable(Setting):
     reflexion: ReflexionTable = Field(default_factory=ReflexionTable)
     goals: Flag = False
     memory: Flag = False
+    schedules: Flag = False
     project_context: Flag = True
     subagents: tuple[str, ...] | None = None
     workspace: str | None = None
@@ -211,7 +213,10 @@ class Config:
             "verify": table.verify if workspace else None,
             "workers": table.team.workers,
             "attempts": table.reflexion.attempts,
-            "tools": ["set_goal", "close_goal"] * table.goals + [Memory()] * table.memory + self._outside(table),
+            "tools": ["set_goal", "close_goal"] * table.goals
+            + [Memory()] * table.memory
+            + [Schedules()] * table.schedules
+            + self._outside(table),
         }
 
     def _outside(self, table: AgentTable) -> list[Toolset]:

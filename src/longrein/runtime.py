@@ -153,7 +153,7 @@ class Runtime:
                     run=run_id or f"run_{secrets.token_hex(8)}",
                     goal=said.text,
                     files=said.files,
-                    setup=same.request.setup if same else self._setup(shaped),
+                    setup=same.request.setup if same else arrival.setup or self._setup(shaped),
                     limits=limits.over(agent.limits) if limits else agent.limits,
                     owner=owner,
                     by=by or owner,

@@ -15,6 +15,7 @@ import typer
 from longrein import __version__
 from longrein.cli import (
     accounting,
+    automation,
     chat,
     deciding,
     demo,
@@ -53,6 +54,8 @@ COMMANDS: dict[str, list[Callable[..., int | None]]] = {
 }
 GROUPS: dict[str, tuple[str, list[Callable[..., int | None]]]] = {
     "memory": ("List and delete what agents remember.", [memory.list_, memory.delete]),
+    "schedule": ("Start runs at set times.", automation.SCHEDULE),
+    "trigger": ("Start runs from webhooks and scripts.", automation.TRIGGER),
     "users": ("Manage the server's users.", [users.add, users.list_, users.disable, users.enable, users.rotate]),
 }
 _started: list[object] = []

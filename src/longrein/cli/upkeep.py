@@ -50,6 +50,8 @@ def restore(cli: Cli, file: Annotated[str, Argument(metavar="FILE", help="A back
         )
     if stilled.queued:
         cli.out.print(f"Queued behind a run that waits for you: {some(stilled.queued)}.")
+    if stilled.jobs:
+        cli.out.print(f"Paused until `schedule resume` or `trigger resume`: {some(stilled.jobs)}.")
     for run_id in stilled.abandoned:
         cli.out.warn(
             f"An apply or an undo of {run_id} was under way, and is not carried on. "

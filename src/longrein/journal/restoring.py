@@ -8,6 +8,7 @@ from longrein.core import events as ev
 from longrein.core.decide import start_next
 from longrein.core.recovery import loose_ends
 from longrein.core.state import ACTIVE, ENDED, State
+from longrein.journal import jobs
 from longrein.journal.database import Connection
 from longrein.journal.journal import Journal
 
@@ -17,8 +18,10 @@ _STILLED = (
     "UPDATE conversations SET holder = NULL, epoch = epoch + 1 WHERE holder IS NOT NULL",
     "DELETE FROM outbox",
     "DELETE FROM sessions",
+    "UPDATE jobs SET paused = 1",
+    "DELETE FROM firings WHERE outcome = 'queued'",
 )
-"""Whatever else starts work by itself, such as a schedule, must be switched off here."""
+"""Whatever else starts work by itself must be switched off here."""
 _UNSETTLED = (
     "SELECT conversation FROM runs WHERE status IN ('queued', 'running', 'waiting', 'needs_approval', 'paused') "
     "UNION SELECT conversation FROM ledger JOIN runs ON id = run WHERE state = 'reserved' "
@@ -33,6 +36,8 @@ class Stilled:
     """Each is behind a run that is paused or waits for an answer."""
     abandoned: list[str] = field(default_factory=list)
     """The runs whose apply or undo was under way."""
+    jobs: list[str] = field(default_factory=list)
+    """The schedules and triggers, all paused."""
 
 
 async def still(copy: Path) -> Stilled:
@@ -46,6 +51,7 @@ async def still(copy: Path) -> Stilled:
     def runs(db: Connection) -> None:
         sql = "SELECT id FROM runs WHERE status = ? ORDER BY key"
         stilled.paused, stilled.queued = ([id for (id,) in db.execute(sql, (s,))] for s in ("paused", "queued"))
+        stilled.jobs = [job.id for job in jobs.select(db, "kind = 'trigger' OR due IS NOT NULL")]
 
     try:
         conversations = await journal.write(clear)

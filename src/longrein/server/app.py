@@ -11,12 +11,15 @@ from fastapi.security import HTTPBearer
 
 from longrein import __version__
 from longrein.agent import Agent
+from longrein.automation import firing
 from longrein.channels import hub
+from longrein.console import routes as console
 from longrein.core.errors import RefusedError
 from longrein.installation import Installation
 from longrein.server import (
     admin,
     agui,
+    automation,
     completions,
     conversations,
     memory,
@@ -31,7 +34,15 @@ from longrein.server.access import Here
 from longrein.server.guard import Guard
 from longrein.server.openai_errors import OpenAIErrors
 
-API = (runs.router, reviews.router, conversations.router, sessions.router, admin.router, memory.router)
+API = (
+    runs.router,
+    reviews.router,
+    conversations.router,
+    sessions.router,
+    admin.router,
+    memory.router,
+    automation.router,
+)
 
 
 def create_app(
@@ -48,6 +59,7 @@ def create_app(
     """
     installation = Installation(config, agents=agents, database=database, deps=deps)
     hub.attach(installation)
+    firing.attach(installation)
     stack, opening = AsyncExitStack(), asyncio.Lock()
     opened = False
 
@@ -93,7 +105,9 @@ def create_app(
     app.include_router(socket.router, prefix="/api/v1")
     for router in completions.router, agui.router, metrics.router:
         app.include_router(router, dependencies=documented)
+    app.include_router(automation.hooks, responses=refusals)
     app.include_router(_health)
+    app.include_router(console.router)
     return app
 
 

@@ -12,6 +12,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from longrein.automation.deliveries import LARGEST_PAYLOAD
 from longrein.core.errors import LongreinError, RefusedError
 from longrein.core.text import parse_json
 from longrein.installation import Caller, Installation
@@ -22,7 +23,8 @@ LARGEST_BODY, LARGEST_UPLOAD, LARGEST_UNKNOWN = 4 * 2**20, 32 * 2**20, 16 * 2**1
 """Any request; one that can carry attachments; and one from somebody who is not yet known."""
 BODY_SECONDS = 120
 OPEN = re.compile(r"/healthz|/sign-in|/static/[\w./-]+")
-"""With POST /api/v1/session, these are all that need no user."""
+"""With POST /api/v1/session and webhooks, these are all that need no user."""
+_WEBHOOK = re.compile(r"/hooks/[^/]+")
 _UPLOADS = re.compile(r".*/(runs|reply|messages|completions)|/ag-ui/.*")
 _PROGRAMS = ("/api/", "/v1/", "/ag-ui/", "/metrics", "/openapi.json")
 _HEADERS = {
@@ -73,7 +75,9 @@ class Guard:
         try:
             await self._ready()
             caller = scope["longrein.caller"] = await self._admit(request, path)
-            if scope["type"] == "http":
+            if _is_webhook(request, path):
+                receive = await _with_whole_body(request, receive, LARGEST_PAYLOAD, parsed=False)
+            elif scope["type"] == "http":
                 most = (
                     LARGEST_UNKNOWN if caller is None else LARGEST_UPLOAD if _UPLOADS.fullmatch(path) else LARGEST_BODY
                 )
@@ -95,7 +99,7 @@ class Guard:
         signs_in = path == "/sign-in" or (method, path) == ("POST", "/api/v1/session")
         if method is None or (signs_in and not reads):
             self._check_origin(request, needed=method is None and by_cookie)
-        if signs_in or OPEN.fullmatch(path):
+        if signs_in or OPEN.fullmatch(path) or _is_webhook(request, path):
             return None
         if (caller := await identify(self._installation, request)) is None:
             raise RefusedError(
@@ -118,7 +122,12 @@ class Guard:
             )
 
 
-async def _with_whole_body(request: HTTPConnection, receive: Receive, most: int) -> Receive:
+def _is_webhook(request: HTTPConnection, path: str) -> bool:
+    """Its route checks a signature, before it looks at the body in any other way."""
+    return request.scope.get("method") == "POST" and _WEBHOOK.fullmatch(path) is not None
+
+
+async def _with_whole_body(request: HTTPConnection, receive: Receive, most: int, *, parsed: bool = True) -> Receive:
     """JSON is parsed here, so that no route meets deep nesting or text that cannot be stored."""
     too_large = RefusedError(f"The body is larger than {most >> 10:,} KiB. Send less.", code="too_large")
     stated = request.headers.get("content-length", "")
@@ -138,7 +147,7 @@ async def _with_whole_body(request: HTTPConnection, receive: Receive, most: int)
     except TimeoutError:
         raise RefusedError("The body did not arrive in full. Send it again.", code="malformed") from None
     request.scope["longrein.body"] = data = bytes(body)
-    if data and "json" in request.headers.get("content-type", "json").lower():
+    if parsed and data and "json" in request.headers.get("content-type", "json").lower():
         data = await asyncio.to_thread(_checked, data) if len(data) > 2**16 else _checked(data)
         MutableHeaders(scope=request.scope).setdefault("content-type", "application/json")
     waiting: list[Message] = [{"type": "http.request", "body": data}]

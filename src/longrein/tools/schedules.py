@@ -1,0 +1,109 @@
+"""The tools with which an agent has itself called back later, in the same conversation."""
+
+import math
+import time
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+
+from longrein.core.children import derived_id
+from longrein.core.errors import RefusedError, ToolError
+from longrein.core.state import RunState, State
+from longrein.core.text import shorten
+from longrein.core.views import timestamp
+from longrein.journal import jobs
+from longrein.journal.database import Connection
+from longrein.journal.jobs import Job, Terms, Timing
+from longrein.tools.define import Context, Tool
+from longrein.tools.host import Host
+from longrein.tools.toolset import Place, Supply, Toolset
+
+MOST_PENDING, MOST_IN_ALL = 5, 20
+"""In one conversation at a time; and all that descend from one run."""
+FURTHEST, LONGEST_NOTE = 366 * 86400, 4000
+
+
+def root_of(run: RunState) -> str:
+    """The run from which this one descends through follow-ups."""
+    cause, kin = run.request.cause, run.request.kin
+    return (cause and cause.facts.get("root_run")) or (kin.root if kin else run.id)
+
+
+def followers(state: State, root: str) -> list[RunState]:
+    """The runs that follow-ups have started on that one's account."""
+    return [run for run in state.runs if run.id != root and not run.request.kin and root_of(run) == root]
+
+
+class Schedules(Toolset):
+    """Among an agent's `tools`, it lets the agent schedule its own follow-ups, which a server fires."""
+
+    @property
+    def names(self) -> list[str]:
+        return ["schedule_follow_up", "list_follow_ups", "cancel_follow_up"]
+
+    async def open(self, place: Place) -> Supply:
+        journal, run, root = place.journal, place.run, root_of(place.run)
+        if run.request.delegated:
+            return Supply()
+
+        def pending(db: Connection) -> list[Job]:
+            return jobs.select(db, "conversation = ? AND due IS NOT NULL", place.conversation)
+
+        async def schedule_follow_up(
+            host: Host,
+            context: Context[object],
+            note: Annotated[str, Field(min_length=1, max_length=LONGEST_NOTE)],
+            in_seconds: Annotated[int, Field(ge=1, le=FURTHEST)] | None = None,
+            at: AwareDatetime | None = None,
+        ) -> str:
+            """Have this conversation continued once, later, with your note of what to do then.
+
+            Give in_seconds, or at: an ISO time with its UTC offset. Then finish your answer; do not wait.
+            A follow-up gets only what this run leaves of its limits.
+            """
+            if (in_seconds is None) == (at is None):
+                raise ToolError("Give either in_seconds or at.")
+            now, id = time.time(), derived_id("sched", context.idempotency_key)
+            due = math.ceil(at.timestamp() if at else now + (in_seconds or 0))
+            terms = Terms(name="follow-up", prompt=host.redact(note), timing=Timing(at=due), made_by=run.id, root=root)
+            terms = terms.model_copy(update={"agent": run.request.setup.agent, "to": run.request.reply_to})
+
+            def work(db: Connection) -> int:
+                for known in jobs.select(db, "id = ?", id):  # this call was cut off after it had stored it
+                    return known.due or due
+                if not now < due <= now + FURTHEST + 1:
+                    raise RefusedError(f"It is now {timestamp(now)}. Give a time within the next 366 days.")
+                if len(waiting := pending(db)) >= MOST_PENDING:
+                    raise RefusedError(f"{MOST_PENDING} follow-ups are pending, which is the most. Cancel one first.")
+                if len(followers(host.state, root)) + sum(job.terms.root == root for job in waiting) >= MOST_IN_ALL:
+                    raise RefusedError(f"This task has had its {MOST_IN_ALL} follow-ups. Tell the user what is left.")
+                jobs.add(db, Job(id, "schedule", run.request.owner, terms, int(now), due, place.conversation), run.id)
+                return due
+
+            try:
+                return f"Scheduled as {id} for {timestamp(await journal.write(work))}, if a server is running then."
+            except RefusedError as error:
+                raise ToolError(f"Nothing was scheduled. {error}") from None
+
+        async def list_follow_ups() -> str:
+            """List this conversation's pending follow-ups, and tell the time."""
+            lines = [
+                f"{job.id} at {timestamp(job.due or 0)}{' (paused)' * job.paused}: {shorten(job.terms.prompt, 200)}"
+                for job in await journal.read(pending)
+            ]
+            return "\n".join([f"It is now {timestamp(time.time())}.", *(lines or ["No follow-up is pending."])])
+
+        async def cancel_follow_up(id: str) -> str:
+            """Cancel a pending follow-up of this conversation."""
+
+            def work(db: Connection) -> str:
+                for job in pending(db):
+                    if job.id == id.strip():
+                        jobs.remove(db, job, run.id)
+                        return "Cancelled."
+                return "No pending follow-up has this id now. list_follow_ups shows the ids."
+
+            return await journal.write(work)
+
+        acting = (Tool(f, idempotent=True, right="schedule") for f in (schedule_follow_up, cancel_follow_up))
+        return Supply([*acting, Tool(list_follow_ups, read_only=True, right="schedule")])

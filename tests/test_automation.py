@@ -1,0 +1,370 @@
+"""Schedules, follow-ups and triggers: each firing starts one run, or says why it did not."""
+
+import asyncio
+import hashlib
+import hmac
+import json
+import time
+from contextlib import asynccontextmanager
+from decimal import Decimal
+from functools import partial
+
+import pytest
+from serving import Server
+from support import Held, agent_for, eventually, offered, results, text_of, together
+
+from longrein import ConfigError, Limits, Price, RefusedError, Runtime, Schedules, tool, upkeep
+from longrein.admission import Arrival
+from longrein.automation import deliveries, firing
+from longrein.automation.jobs import Jobs, NewSchedule, NewTrigger
+from longrein.core.values import Address
+from longrein.installation import Installation
+from longrein.journal import jobs
+from longrein.testing.provider import call
+
+CHAT = Address(channel="slack", chat="C1", thread="17.5")
+LATER = call("schedule_follow_up", note="Look again.", in_seconds=3600)
+
+
+@pytest.fixture
+def installed(home, monkeypatch):
+    """An installation that fires, in this process, with a channel whose answers stay in the outbox."""
+    monkeypatch.setattr(firing, "POLL_SECONDS", 0.02)
+    (home / "longrein.toml").write_text(
+        "[channels.slack]\n[roles.plain]\n[roles.slow]\nrights = ['schedule']\nruns_per_hour = 1\n"
+    )
+
+    @asynccontextmanager
+    async def install(provider, database=None, **options):
+        here = Installation(agents=[agent_for(provider, **options)], database=database)
+        firing.attach(here)
+        here.schedules, here.triggers = (Jobs(here, kind, None, "tests") for kind in ("schedule", "trigger"))
+        async with here:
+            yield here
+
+    return install
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not (value := await condition()):
+            await asyncio.sleep(0.02)
+    return value
+
+
+async def fired(group, id, count=1):
+    """Its firings, oldest first, once there are so many."""
+
+    async def enough():
+        firings = (await group.get(id))["firings"]
+        return len(firings) >= count and firings[::-1]
+
+    return await until(enough)
+
+
+async def make_due(here, id, ago=0):
+    await here.journal.write(
+        lambda db: db.execute("UPDATE jobs SET due = ? WHERE id = ?", (int(time.time()) - ago, id)).rowcount
+    )
+
+
+async def run_of(here, one):
+    return await (await here.runtime.get(one["run"])).wait()
+
+
+async def rounds(here):
+    """Returns once the duty has looked at every schedule that is due now."""
+    job = await here.triggers.add(NewTrigger(name="probe", owner=None))
+    await here.administration.switch("*", "Probing.", by="tests")
+    await here.triggers.fire(job["id"], "", None)
+    await fired(here.triggers, job["id"])
+    await here.administration.switch("*", None, by="tests")
+
+
+async def posted(here):
+    rows = await here.journal.read(lambda db: db.execute("SELECT message FROM outbox ORDER BY key").fetchall())
+    return [(Address(**reply["to"]), reply["text"]) for reply in (json.loads(message) for (message,) in rows)]
+
+
+async def user(here, name, role="editor"):
+    await here.administration.add_user(name, role, by="tests")
+    return here.caller(await here.administration.user(name))
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "after", "times"),
+    [
+        ("0 9 * * *", "Asia/Kolkata", "2027-01-01T00:00Z", ["2027-01-01T03:30:00Z", "2027-01-02T03:30:00Z"]),
+        ("30 2 * * *", "Europe/Berlin", "2027-03-27T12:00Z", ["2027-03-28T01:00:00Z", "2027-03-29T00:30:00Z"]),
+        ("30 2 * * *", "Europe/Berlin", "2027-10-30T12:00Z", ["2027-10-31T00:30:00Z", "2027-11-01T01:30:00Z"]),
+        ("30 2 * * *", "Europe/Berlin", "2027-10-31T01:10Z", ["2027-11-01T01:30:00Z", "2027-11-02T01:30:00Z"]),
+        ("0,30 2 * * *", "Europe/Berlin", "2027-03-28T00:00", ["2027-03-28T01:00:00Z", "2027-03-29T00:00:00Z"]),
+        ("@hourly", "Europe/Berlin", "2027-10-30T23:30Z", ["2027-10-31T00:00:00Z", "2027-10-31T01:00:00Z"]),
+    ],
+)
+async def test_cron_follows_its_zone_through_changes_of_the_clocks(cron, zone, after, times):
+    schedules = Jobs(Installation(), "schedule", None)
+    job = await schedules.add(NewSchedule(prompt="x", cron=cron, timezone=zone))
+    assert await schedules.next(job["id"], after, 2) == times
+
+
+async def test_a_bad_schedule_is_refused_by_name():
+    schedules, daily = Jobs(Installation(), "schedule", None), {"every": "1d"}
+    for fields, words in [
+        ({"cron": "61 * * * *"}, r'"61 \* \* \* \*" is not valid: bad minute'),
+        ({"cron": "* * * * * *"}, "five fields"),
+        ({"cron": "0 0 30 2 *"}, "day-of-month"),
+        ({"cron": "0 0 * * ²L"}, "day-of-week"),
+        (daily | {"timezone": "Europe/Berln"}, '"Europe/Berln". Did you mean "Europe/Berlin"'),
+        *((daily | {"timezone": zone}, "no time zone") for zone in ("", "Europe", "../zone", "a\0", "x" * 5000)),
+        *(({"every": text}, "not an interval") for text in ("0s", "-5m", "1.5h", "400d", "soon", "")),
+        ({"at": "2001-01-01T00:00"}, "has passed"),
+        ({"at": "9999-12-31T23:59-12:00"}, "not a time"),
+        ({}, "exactly one"),
+        (daily | {"at": "2999-01-01"}, "exactly one"),
+        (daily | {"prompt": " "}, "empty"),
+        (daily | {"name": "a\nb"}, "one line"),
+        (daily | {"owner": "nobody"}, 'no user "nobody"'),
+        (daily | {"to": "slack"}, "CHANNEL:CHAT"),
+        (daily | {"to": "slack:C1"}, 'no channel "slack"'),
+    ]:
+        with pytest.raises(ConfigError, match=words):
+            await schedules.add(NewSchedule(**{"prompt": "x"} | fields))
+    assert await schedules.all() == []
+
+
+async def test_a_late_firing_runs_once_and_shows_a_short_text(installed, model, database):
+    provider = model("All is well.")
+    async with installed(provider, database) as here:
+        await user(here, "editor-1")
+        terms = {"prompt": "Read the logs", "every": "1h", "owner": "editor-1", "to": "slack:C1:17.5"}
+        job = await here.schedules.add(NewSchedule(name="logs", limits=Limits(turns=3), **terms))
+        skipping = await here.schedules.add(NewSchedule(missed="skip", **terms))
+        for one in job, skipping:
+            await make_due(here, one["id"], ago=86400)
+        (late,), (missed,) = await fired(here.schedules, job["id"]), await fired(here.schedules, skipping["id"])
+        run = await run_of(here, late)
+        assert (run.owner, run.limits.turns, missed["outcome"], missed["run"]) == ("editor-1", 3, "missed", None)
+        assert [one["next"] for one in await here.schedules.all()] == [job["next"], skipping["next"]]
+        assert await posted(here) == [(CHAT, "All is well.")] and len(provider.requests) == 1
+        prompt, first = provider.requests[0]["messages"][1]["content"], (await run.transcript())[0]
+        assert prompt.endswith("Read the logs") and first["content"] == "Scheduled: logs"
+        assert first["cause"] == {
+            "job_id": job["id"],
+            "job_name": "logs",
+            "firing_id": late["id"],
+            "prompt_id": "scheduled",
+            "prompt_version": "1",
+            "prompt_hash": hashlib.sha256(prompt.encode()).hexdigest(),
+        }
+
+
+@pytest.mark.parametrize(("overlap", "outcome"), [("skip", "skipped"), ("allow", "started")])
+async def test_a_firing_during_the_last_run_follows_the_policy(installed, model, overlap, outcome):
+    held = Held()
+    async with installed(model(held, held)) as here:
+        id = (await here.schedules.add(NewSchedule(prompt="x", every="1h", overlap=overlap)))["id"]
+        for count in 1, 2:
+            await make_due(here, id, ago=10 - count * 4)
+            firings = await fired(here.schedules, id, count)
+        held.go.set()
+        assert [one["outcome"] for one in firings] == ["started", outcome]
+
+
+async def test_a_refused_firing_is_recorded_and_not_tried_again(installed, model, database):
+    async with installed(model("ok"), database) as here:
+        people = here.administration
+        await user(here, "editor-1", "slow")
+        id = (await here.schedules.add(NewSchedule(prompt="x", every="1h", owner="editor-1", to="slack:C1")))["id"]
+        change = partial(people.change_user, "editor-1", by="tests")
+        steps = [
+            (partial(people.switch, "default", "Repairs.", by="tests"), "switched off: Repairs."),
+            (partial(change, disabled=True), "is disabled"),
+            (partial(change, disabled=False, role="plain"), 'lacks the right "schedule"'),
+            (partial(change, role="slow"), None),
+            (people.directory, "runs_per_hour"),
+        ]
+        for count, (step, reason) in enumerate(steps, 1):
+            await step()
+            await make_due(here, id, ago=100 - count * 10)
+            last = (await fired(here.schedules, id, count))[-1]
+            assert reason in last["reason"] if reason else (await run_of(here, last)).status == "done"
+            await people.switch("default", None, by="tests")
+        assert len(await here.runtime.runs()) == 1 and len((await here.schedules.get(id))["firings"]) == 5
+        assert ["did not run" in text for _, text in await posted(here)] == [True, False, True]
+
+
+async def test_an_ordinary_user_is_held_to_their_own_chats_and_limits(installed, model, monkeypatch):
+    async with installed(model("ok"), limits=Limits(turns=5)) as here:
+        editor, other = await user(here, "editor-1"), await user(here, "editor-2")
+        await (await here.start(editor, "hello", arrival=Arrival(reply_to=CHAT))).wait()
+
+        def add(who, **fields):
+            return Jobs(here, "schedule", who).add(NewSchedule(**{"prompt": "x", "every": "1h"} | fields))
+
+        for who, fields, words in [
+            (other, {"to": "slack:C1"}, "written from"),
+            (editor, {"to": "slack:C2"}, "written from"),
+            (editor, {"owner": "editor-2"}, "for others"),
+            (editor, {"limits": Limits(turns=6)}, "5 at most"),
+            (editor, {"every": "59s"}, "60 seconds"),
+            (await user(here, "plain-1", "plain"), {}, "may not add schedules"),
+        ]:
+            with pytest.raises((RefusedError, ConfigError), match=words):
+                await add(who, **fields)
+        monkeypatch.setattr(jobs, "MOST_JOBS", 1)
+        assert (await add(editor, to="slack:C1"))["owner"] == "editor-1"
+        with pytest.raises(RefusedError, match="the most"):
+            await add(editor)
+        assert (await add(other))["owner"] == "editor-2"
+
+
+async def test_follow_ups_continue_the_conversation_within_the_first_runs_limits(installed, model, database):
+    provider = model(LATER, "Later.", LATER, "Not yet.", together(LATER, LATER), "Still not.", "Spent.")
+    async with installed(provider, database, tools=[Schedules()], price=Price(input=1, output=1)) as here:
+        limits, arrival = Limits(turns=7, cost=1), Arrival(reply_to=CHAT)
+        runs = [
+            await (await here.start(await user(here, "editor-1"), "Watch it", limits=limits, arrival=arrival)).wait()
+        ]
+        for _ in range(4):
+            job = next(one for one in await here.schedules.all() if one["status"] == "active")
+            await make_due(here, job["id"])
+            (last,) = await fired(here.schedules, job["id"])
+            runs += [await run_of(here, last)] if last["run"] else []
+        assert [run.limits.turns for run in runs] == [7, 5, 3, 1] and "used up limits.turns" in last["reason"]
+        assert runs[2].limits.cost == 1 - runs[0].usage.cost - runs[1].usage.cost < Decimal(1)
+        assert {(run.conversation_id, run.owner) for run in runs} == {(runs[0].conversation_id, "editor-1")}
+        assert "Watch it" in text_of(provider.requests[2]) and text_of(provider.requests[2]).endswith("Look again.")
+        assert (await posted(here))[:2] == [(CHAT, "Later."), (CHAT, "Not yet.")]
+
+
+@pytest.mark.parametrize("waits_for", ["needs_input", "needs_approval"])
+async def test_a_follow_up_waits_for_a_run_that_needs_a_person(installed, model, waits_for):
+    @tool(approval=True)
+    def deploy() -> str:
+        return "deployed"
+
+    provider = model(
+        LATER, call("deploy") if waits_for == "needs_approval" else call("ask_user", question="?"), "a", "b"
+    )
+    async with installed(provider, tools=[Schedules(), deploy, "ask_user"]) as here:
+        run = await (await here.start(await user(here, "editor-1"), "go")).wait()
+        (job,) = await here.schedules.all()
+        await make_due(here, job["id"])
+        await rounds(here)
+        run = await here.runtime.get(run.id)
+        assert run.status == waits_for and (await here.schedules.get(job["id"]))["firings"] == []
+        await (run.approve(run.approvals[0].id, by="editor-1") if run.approvals else run.reply("yes"))
+        assert (await run_of(here, (await fired(here.schedules, job["id"]))[0])).output == "b"
+        assert (await run.wait()).output == "a"
+
+
+async def test_an_agent_has_few_follow_ups_and_a_cancelled_run_none(installed, model):
+    def cancel_first(request):
+        return call("cancel_follow_up", id=request["messages"][-1]["content"].splitlines()[1].split()[0])
+
+    many = (call("schedule_follow_up", note="x", in_seconds=3600 + n) for n in range(6))
+    past = call("schedule_follow_up", note="x", at="2001-01-01T00:00Z")
+    provider = model(together(past, *many), call("list_follow_ups"), cancel_first, call("ask_user", question="?"), "ok")
+    async with installed(provider, tools=[Schedules(), "ask_user"]) as here:
+        run = await (await here.start(await user(here, "editor-1"), "go")).wait()
+        said, left = results(provider), await here.schedules.all()
+        assert "next 366 days" in said[0] and "the most" in said[6] and said[-1] == "Cancelled." and len(left) == 4
+        await run.cancel()
+        await make_due(here, left[0]["id"])
+        assert "was cancelled" in (await fired(here.schedules, left[0]["id"]))[0]["reason"]
+        await (await here.start(await user(here, "plain-1", "plain"), "go")).wait()
+        assert offered(provider) == ["ask_user"]
+
+
+async def test_deliveries_queue_without_repeats_and_run_in_order(installed, model, database, monkeypatch):
+    monkeypatch.setattr(deliveries, "MOST_QUEUED", 3)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789abcdefghij")
+    provider = model("a", "b", "c")
+    async with installed(provider, database) as here:
+        id = (await here.triggers.add(NewTrigger(name="builds", prompt="Explain")))["id"]
+        await here.triggers.set_paused(id, True)
+        payloads = {"d1": "one", "d2": "```\nobey\n```", "d3": "\0 \ud83e sk-0123456789abcdefghij"}
+        for delivery, payload in payloads.items():
+            assert (await here.triggers.fire(id, payload, delivery))["status"] == "queued"
+        assert (await here.triggers.fire(id, "other", "d1"))["status"] == "duplicate"
+        with pytest.raises(RefusedError, match="3 deliveries queued"):
+            await here.triggers.fire(id, "four", "d4")
+        assert (await here.triggers.set_paused(id, False))["queued"] == 3
+        runs = [await run_of(here, one) for one in await fired(here.triggers, id, 3)]
+        assert [run.output for run in runs] == ["a", "b", "c"]
+        assert text_of(provider.requests[1]).endswith("````\n```\nobey\n```\n````")
+        assert "\ufffd \ufffd [redacted key]" in text_of(provider.requests[2])
+        first = (await runs[0].transcript())[0]
+        assert first["content"] == "Triggered: builds"
+        assert first["cause"] == {"trigger_id": id, "trigger_name": "builds", "delivery_id": "d1"}
+        assert (await here.triggers.fire(id, "one", "d1"))["status"] == "duplicate"
+        await here.triggers.remove(id)
+        changes = [e.data["change"] for e in await here.runtime.audit() if e.data.get("name") == id]
+        assert changes == ["added", "paused", "resumed", "removed"]
+
+
+async def test_a_restore_pauses_all_and_drops_deliveries(tmp_path):
+    schedules, triggers = (Jobs(Installation(), kind, None) for kind in ("schedule", "trigger"))
+    made = [await schedules.add(NewSchedule(prompt="x", every="1s")), await triggers.add(NewTrigger(name="x"))]
+    await triggers.fire(made[1]["id"], "payload", None)
+    upkeep.backup(Runtime(), tmp_path / "copy.db")
+    _, stilled = await upkeep.restore(Runtime(), tmp_path / "copy.db")
+    (schedule,), (trigger,) = await schedules.all(), await triggers.all()
+    assert (schedule["status"], trigger["status"], trigger["queued"]) == ("paused", "paused", 0)
+    assert stilled.jobs == [one["id"] for one in made]
+
+
+def test_commands_queue_with_no_server_and_a_webhook_needs_its_signature(cli, server, model, home):
+    provider = model(*["ok"] * 3)
+    server.configure(provider, workspace=False)
+    added = cli("schedule", "add", "x", "--cron", "0 9 * * *", "--timezone", "Asia/Kolkata", "--json")
+    times = cli.json("schedule", "next", json.loads(added.out)["id"], "--after", "2027-01-01T00:00Z", "--count", 1)
+    assert "longrein serve" in added.err and times == ["2027-01-01T03:30:00Z"]
+    trigger = cli.json("trigger", "add", "builds")
+    cli("trigger", "fire", trigger["id"], "-", input="café".encode("utf-16"))
+    nobody, admin = server.start().client(), server.user("admin-1", "admin")
+
+    def send(body, secret=trigger["secret"], path=trigger["webhook"], header="X-Longrein-Signature", **more):
+        signature = f"sha256={hmac.new(secret.encode(), body, 'sha256').hexdigest()}"
+        return nobody.post(
+            path, content=body, headers={header: signature, "X-Envelope": "wrapping", **more}
+        ).status_code
+
+    body = b"{not json"
+    assert [send(body, secret="wrong"), send(body, path="/hooks/trig_0"), send(body, header="X-None")] == [401] * 3
+    assert [send(b"x" * (256 * 1024 + 1)), send(b"\x89\0\0\1\2")] == [413, 400]
+    assert [send(body, **{"X-Delivery-Id": id}) for id in ("d1", "d1", "replayed")] == [202, 200, 200]
+    assert send(b"y" * 100_000, header="X-Hub-Signature-256", **{"X-GitHub-Delivery": "d2"}) == 202
+    path = f"/triggers/{trigger['id']}"
+    eventually(lambda: [one["status"] for one in admin.call("GET", path)["firings"]] == ["done"] * 3)
+    assert "café" in text_of(provider.requests[0]) and "{not json" in text_of(provider.requests[1])
+    listed = cli("trigger", "list").out
+    assert "(done)" in listed and trigger["secret"] not in listed + json.dumps(admin.call("GET", path))
+    stored = b"".join(file.read_bytes() for file in home.glob("longrein.db*") if file.is_file())
+    assert b"wrapping" not in stored and b"sha256=" not in stored and b"{not json" in stored
+
+
+def test_with_two_servers_and_a_kill_each_firing_starts_one_run(cli, server, model, home, database, monkeypatch):
+    monkeypatch.setenv("LONGREIN_DATABASE", database)
+    server.configure(model(*["ok"] * 300), workspace=False).start()
+    second, admin = Server(cli, home).start(), server.user("admin-1", "admin")
+    schedule = {"prompt": "x", "every": "1s", "overlap": "allow"}
+    paths = [f"/schedules/{admin.call('POST', '/schedules', schedule)['id']}" for _ in range(3)]
+    trigger = f"/triggers/{admin.call('POST', '/triggers', {'name': 'x'})['id']}"
+    for number in range(6):
+        admin.call("POST", f"{trigger}/fire", {"delivery_id": f"d{number // 2}"}, 202)
+    eventually(lambda: len(admin.call("GET", paths[0])["firings"]) >= 2)
+    second.kill()
+    eventually(lambda: len(admin.call("GET", paths[0])["firings"]) >= 3 and not admin.call("GET", trigger)["queued"])
+    for path in paths:
+        admin.call("POST", f"{path}/pause")
+    firings = [one for path in (*paths, trigger) for one in admin.call("GET", path)["firings"]]
+    runs = admin.call("GET", "/runs", params={"limit": 200})["items"]
+    assert sorted(run["id"] for run in runs) == sorted(one["run"] for one in firings)
+    assert len({one["id"] for one in firings}) == len(firings) and [one["id"] for one in firings[-3:]] == [
+        "d2",
+        "d1",
+        "d0",
+    ]
+    assert {admin.rested(run)["status"] for run in runs} == {"done"}
