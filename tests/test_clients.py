@@ -4,6 +4,7 @@ import base64
 import json
 import secrets
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
@@ -232,6 +233,33 @@ def test_a_thread_goes_on_from_what_was_settled_elsewhere(server, model):
     assert [run["status"] for run in runs_of(user)] == ["done", "cancelled", "done"]
     waiting = agui(user, "Delegate")
     assert "The child wrote." in "".join(deltas(agui(user, resume=resolving(waiting, True))))
+
+
+def test_a_thread_takes_files_a_pause_and_an_old_request_again(server, model):
+    held = Held(call("list_dir"))
+    provider = model("Seen.", held, call("ask_user", question="Which?"), "Thanks.")
+    user = server.configure(provider).start().user()
+
+    def part(kind, data, media_type, **more):
+        source = {"type": "data", "value": base64.b64encode(data).decode(), "mimeType": media_type}
+        return {"type": kind, "source": source, **more}
+
+    parts = [part("image", PNG, "image/png"), part("document", b"a,b", "text/csv", metadata={"filename": "q3.csv"})]
+    first = {"role": "user", "content": [{"type": "text", "text": "Look"}, *parts]}
+    agui(user, first, runId="first")
+    image, table, _ = provider.requests[0]["messages"][-1]["content"]
+    assert image["image_url"]["url"].endswith(parts[0]["source"]["value"]) and '"q3.csv">\na,b' in table["text"]
+
+    with ThreadPoolExecutor() as pool:
+        paused = pool.submit(agui, user, "Work")
+        assert held.reached.wait(60)
+        user.call("POST", f"/runs/{runs_of(user)[0]['id']}/pause", {})
+        held.go.set()
+    assert [one["reason"] for one in paused.result()[-1]["outcome"]["interrupts"]] == ["confirmation"]
+    asked = agui(user, resume=resolving(paused.result()))
+    assert "".join(deltas(agui(user, first, runId="first"))) == "Seen."
+    assert [run["status"] for run in runs_of(user)] == ["needs_input", "done"]
+    assert "".join(deltas(agui(user, resume=resolving(asked, {"answer": "That"})))) == "Thanks."
 
 
 def test_a_client_cannot_decide_for_another_role_and_gets_a_typed_answer_as_json(server, model, folder):

@@ -323,7 +323,7 @@ def test_the_agent_must_read_again_what_has_changed_and_can_merge_a_clash(edit, 
     assert store.get(HOME) == START[HOME] | {"title": "Second", "link": "x"}
 
 
-@pytest.mark.parametrize("goal", ["Tidy the boardroom page", "See board-minutes and board.txt"])
+@pytest.mark.parametrize("goal", ["Tidy the boardroom page", "See board-minutes, board.txt, news/board, board/may"])
 def test_a_private_document_is_closed(edit, store, goal):
     tries = read(BOARD), put("title", "x", BOARD), call("search_documents", text="secret"), call("list_documents")
     run, provider = edit(store, together(*tries), goal=goal)
@@ -333,10 +333,18 @@ def test_a_private_document_is_closed(edit, store, goal):
 
 
 @pytest.mark.parametrize("goal", ["Read pages/board.", 'What is in "board"?'])
-def test_the_owner_opens_a_private_document_by_naming_it(edit, files, goal):
-    run, provider = edit(files, read(BOARD), put("title", "Pay", BOARD), put("private", False, BOARD), goal=goal)
-    assert "a secret" in results(provider)[0] and "not yours to set" in results(provider)[2]
-    assert changed(run) == {BOARD: "modified"}
+def test_the_owner_opens_a_private_document_for_reading_by_naming_it(edit, files, goal):
+    edits = (
+        put("title", "Pay", BOARD),
+        call("remove_field", id=BOARD, field="private"),
+        call("insert_item", id=BOARD, field="sections", value={"text": "more"}),
+        call("remove_item", id=BOARD, field="sections", position=0),
+        call("move_item", id=BOARD, field="sections", position=0, to=0),
+    )
+    run, provider = edit(files, read(BOARD), together(*edits), goal=goal)
+    content, *refusals = results(provider)
+    assert "a secret" in content and ["cannot edit it" in told for told in refusals] == [True] * 5
+    assert run.changeset is None
 
 
 async def test_only_the_owners_words_open_a_private_document(model, files):
@@ -373,6 +381,21 @@ def test_childrens_edits_are_merged_and_their_tasks_open_nothing(model, store):
     run.changeset.apply(run.changeset.hash)
     assert store.get(HOME) == START[HOME] | {"title": "One", "sections": sections("two", "b", "c")} and store.get(NEW)
     assert "is private. It opens" in json.dumps(provider.requests) and "a secret" not in json.dumps(provider.requests)
+
+
+def test_a_teams_workers_edit_documents_and_its_planner_only_reads(model, files):
+    provider = model(
+        then=by_task(
+            go=[call("add_intents", intents=[{"summary": "Read board, then one"}, {"summary": "two"}]), "done"],
+            one=[together(read(BOARD), put("title", "One")), "done"],
+            two=[together(put("sections.0.text", "two"), create()), "done"],
+        )
+    )
+    run = agent_for(provider, documents=Documents(files.root, SCHEMAS), mode="team").run_sync("go")
+    assert "read_document" in offered(provider, 0) and "set_field" not in offered(provider, 0)
+    assert files.documents == START and "a secret" not in json.dumps(provider.requests)
+    run.changeset.apply(run.changeset.hash)
+    assert files.get(HOME) == START[HOME] | {"title": "One", "sections": sections("two", "b", "c")} and files.get(NEW)
 
 
 def test_planning_may_read_documents_but_not_edit_them(model, files):
@@ -475,6 +498,22 @@ def test_the_command_line_works_on_configured_documents(cli, model, home):
     assert cli.json("publish", run["id"])["published"] == [NEW] and store.get(NEW)["published"]
     fill(home, {"longrein.toml": '[documents]\nfolder = "."\nschemas = "schemas"'})
     assert "no longer has" in cli("undo", run["id"], code=2).err and store.get(NEW)
+
+
+def test_a_server_works_on_configured_documents(server, model, home):
+    store = Files(home / "content")
+    fill(home, {f"schemas/{name}.json": json.dumps(schema) for name, schema in SCHEMAS.items()})
+    fill(home, {"templates/pages.html": "<h1>{{ document.title }}</h1>"})
+    table = '[documents]\nfolder = "content"\nschemas = "schemas"\ntemplates = "templates"'
+    editor = server.configure(model(create(), "done"), tables=table, workspace=False).start().user()
+    changes = editor.run()["changeset"]
+    path = f"/changesets/{changes['id']}"
+    assert editor.get(f"/api/v1{path}/preview", params={"path": NEW}).text == "<h1>New</h1>"
+    token = editor.call("POST", f"{path}/apply", {"hash": changes["hash"], "confirmed": True})["undo_token"]
+    server.user("reviewer-1", "reviewer").call("POST", f"{path}/publish", {})
+    assert store.get(NEW)["published"]
+    editor.call("POST", f"{path}/undo", {"token": token})
+    assert store.documents == START
 
 
 async def later(*arguments):

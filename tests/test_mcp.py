@@ -172,10 +172,12 @@ def test_odd_schemas_cost_at_most_their_own_tool(use, http):
         {"name": "broken", "inputSchema": {"type": "object", "required": "a"}},
         {"name": "bare", "inputSchema": {}, "outputSchema": {"type": "string"}},
         {"name": "loose", "inputSchema": {"type": "object", "properties": loose}},
+        {"name": "optional", "inputSchema": {"type": "object", "properties": {"ids": {"type": ["array", "null"]}}}},
     ]
     run, provider = use(McpServer("x", url=http.url), call("x_loose", a="é"), call("x_loose", b=1))
     specs = {tool["function"]["name"]: tool["function"]["parameters"] for tool in provider.requests[0]["tools"]}
     assert specs["x_either"] == {"type": "object", "properties": {"ids": {"type": "array", "items": {}}}}
+    assert specs["x_optional"]["properties"] == {"ids": {"type": ["array", "null"], "items": {}}}
     assert specs["x_bare"] == {"type": "object", "properties": {}}
     assert "x_broken" not in specs and '"x_broken" is left out' in warnings_of(run)
     assert results(provider) == ["loose ran"] * 2
@@ -250,6 +252,11 @@ def test_servers_that_cannot_start_cost_only_their_tools(use, http, monkeypatch)
     for reason in '"no-such-program" is not found', "NOT_SET", "bad key [redacted", "0.2 seconds", "HTTP 401", '"lok"':
         assert reason in warnings_of(run)
     eventually(lambda: not is_running(sleep))
+
+
+def test_a_value_that_another_client_would_prompt_for_is_named_and_not_sent(use, http):
+    run, provider = use(McpServer("x", url=http.url, headers={"Authorization": "Bearer ${input:token}"}))
+    assert "${input:token}" in warnings_of(run) and offered(provider) == []
 
 
 def test_a_server_and_its_children_end_when_longrein_is_killed(cli, model, home):

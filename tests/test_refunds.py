@@ -61,6 +61,8 @@ def test_a_large_refund_waits_for_finance_across_a_kill_and_is_paid_once(shop):
     shop("clerk-2", "PUT", "/refunds/a", SMALL, 404)
     shop("clerk-1", "PUT", "/refunds/x", SMALL | {"order": "99"}, 404)
     shop("clerk-1", "PUT", "/refunds/a%20b", SMALL, 422)
+    for unfit in float("nan"), "\ud800":
+        assert "order" in shop("clerk-1", "PUT", "/refunds/x", SMALL | {"order": unfit}, 422)["detail"]
     shop("nobody", "GET", "/approvals", None, 401)
 
     own = shop("finance-1", "PUT", "/refunds/own", LARGE)["approvals"][0]["id"]

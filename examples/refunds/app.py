@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import scripted
 from agent import Outcome, refund_agent
 from fastapi import Depends, FastAPI, Header, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from orders import Order, Orders
 from pydantic import BaseModel, Field
@@ -112,6 +113,13 @@ async def decide(id: str, body: Decision, request: Request, user: User) -> Case:
 def _scope(user: str) -> str | None:
     """Finance sees every case, and a clerk only their own."""
     return None if ROLES[user] == "finance" else user
+
+
+@app.exception_handler(RequestValidationError)
+def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer quotes the input, and so fails on one that JSON cannot hold, such as NaN."""
+    faults = (f"{fault['loc'][-1]!a}: {fault['msg']}." for fault in error.errors())
+    return JSONResponse({"code": "invalid_request", "detail": " ".join(faults)}, 422)
 
 
 @app.exception_handler(LongreinError)

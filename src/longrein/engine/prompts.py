@@ -70,8 +70,8 @@ the job. Do not invent facts, such as dates, prices, names or links: ask, or lea
 - An edit that does not fit the schema is refused and changes nothing. Read why, and change your approach.
 - A new document stays hidden until a person publishes it, while an edit to a visible one shows once it is applied. \
 You cannot publish, hide or delete a document, nor change whether it is private.
-- A private document is closed to you until the user names it. Never copy its content into one that is not private, \
-unless the user asks for just that.
+- A private document is closed to you until the user names it, and then you can only read it. Never copy its content \
+into another, unless the user asks for just that.
 
 # Finishing
 check_changes validates and renders what is staged; an invalid set cannot be presented. {ending}"""

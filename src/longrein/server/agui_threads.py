@@ -74,7 +74,8 @@ async def carry_on(here: Installation, who: Caller, agent: str, asked: ag.RunAge
     earlier = [] if latest else [Said(message.role, _text(message)) for message in asked.messages[:last]]
     own_id = run_id_for(who.name, f"{conversation} {asked.run_id}")
     # A message with a run id of its own would not answer the run that waits, but end it.
-    answers = latest is not None and latest.id != own_id and latest.status in ("needs_input", "awaiting_review")
+    waits = latest is not None and latest.status in ("needs_input", "awaiting_review")
+    answers = waits and not await _exists(here, who, own_id)
     run = await here.start(
         who,
         _text(asked.messages[last]),
@@ -85,6 +86,13 @@ async def carry_on(here: Installation, who: Caller, agent: str, asked: ag.RunAge
         arrival=exchange.arrival(here, agent, earlier),
     )
     return await Telling(run, latest.seq if latest and answers else 0).begin()
+
+
+async def _exists(here: Installation, who: Caller, run_id: str | None) -> bool:
+    with suppress(NotFoundError):
+        await here.runtime.get(run_id or "", owner=who.name)
+        return True
+    return False
 
 
 async def _resume(
@@ -144,7 +152,8 @@ def _files(message: ag.Message) -> list[Attachment]:
     for part in message.content if isinstance(message.content, list) else ():
         if isinstance(part, ag.ImagePart | ag.DocumentPart):
             read = exchange.inline if isinstance(part.source, ag.DataSource) else exchange.from_url
-            files.append(read(part.source.value, part.type))
+            name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+            files.append(read(part.source.value, name if isinstance(name, str) and name else part.type))
         elif not isinstance(part, ag.TextPart):
             raise ConfigError(f'A part of the type "{shorten(part.type, 40)}" cannot be read. Send an image or text.')
     return files

@@ -17,8 +17,10 @@ from longrein.core.values import Entry, Version
 from longrein.tools.host import Host, Result
 
 PRIVATE = (
-    '"{id}" is private. It opens only when the user names it in a message of their own. If the task needs it, say so.'
+    '"{id}" is private. It opens for reading only when the user names it in a message of their own. '
+    "If the task needs it, say so."
 )
+READ_ONLY = '"{id}" is private, so you cannot edit it, even when the user names it. Tell them what to change by hand.'
 
 
 @contextmanager
@@ -58,18 +60,27 @@ class Desk:
                 self._found[id] = self.collection.read(id) if self.collection.has_id(id) else None
         return self._found[id]
 
-    def is_closed(self, id: str, document: Document) -> bool:
+    def _is_private(self, id: str, document: Document) -> bool:
+        """It may have been made private since it was staged."""
         collection = self.collection
-        if not (
-            collection.is_private(document) or (id in self.staged and collection.is_private(collection.stored(id)))
-        ):
+        return collection.is_private(document) or (id in self.staged and collection.is_private(collection.stored(id)))
+
+    def is_closed(self, id: str, document: Document) -> bool:
+        if not self._is_private(id, document):
             return False
         slug = document.get("slug")
-        names = id, id.partition("/")[2], *([slug] if isinstance(slug, str) and slug.strip() else [])
-        word = re.compile(rf"(?<![\w-])(?<!\w\.)({'|'.join(map(re.escape, names))})(?![\w-]|\.\w)")
+        names = id.partition("/")[2], *([slug] if isinstance(slug, str) and slug.strip() else [])
+        alone = rf"(?<!\w/)({'|'.join(map(re.escape, names))})(?!/\w)"  # and not a part of another document's id
+        word = re.compile(rf"(?<![\w-])(?<!\w\.)({re.escape(id)}|{alone})(?![\w-]|\.\w)")
         return not any(word.search(text) for text in self._host.state.typed)
 
     def open(self, id: str) -> Document:
+        document = self._document(id)
+        if self.is_closed(id, document):
+            raise ToolError(PRIVATE.format(id=id))
+        return document
+
+    def _document(self, id: str) -> Document:
         try:
             found = self.content(id)
             document = parse(found[0]) if found else None
@@ -78,8 +89,6 @@ class Desk:
         if document is None:
             near = suggest(id, self.ids()) or " list_documents gives the ids."
             raise ToolError(f'There is no document "{shorten(id, 80)}".{near}')
-        if self.is_closed(id, document):
-            raise ToolError(PRIVATE.format(id=id))
         return document
 
     def seen(self, id: str) -> ev.FileSeen:
@@ -89,7 +98,9 @@ class Desk:
 
     def edit(self, id: str) -> Document:
         """Positions in a list mean something only in the version that the model has read."""
-        document, known = self.open(id), self._host.state.seen.get(id)
+        document, known = self._document(id), self._host.state.seen.get(id)
+        if self._is_private(id, document):
+            raise ToolError(READ_ONLY.format(id=id))
         if known and known != self.seen(id).hash:
             raise ToolError(f'"{id}" has changed since you read it. Read it again, then redo your edit.')
         return document

@@ -13,6 +13,8 @@ from longrein.core.settings import Flag, Seconds, Setting
 from longrein.core.text import some
 
 _VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{(?:env:)?([^{}:]+)(?::-([^{}]*))?\}")
+_PROMPTED = re.compile(r"(?<!\$)\$\{input:[\w.-]{1,100}\}")
+"""VS Code asks its user for these."""
 _ORDINARY = re.compile(r"HOME|LOGNAME|PATH|PWD|SHELL|TERM|TMPDIR|USER|XDG_\w+")
 """Taken for secrets, these would be blanked out of every path that a tool shows."""
 _TELLING = re.compile(r"(authorization|cookie|key|password|secret|token)$", re.IGNORECASE)
@@ -95,6 +97,8 @@ def expand(name: str, table: McpTable, folder: str = "") -> Launch:
         return value or default or ""
 
     def filled(text: str | None) -> str:
+        if prompted := _PROMPTED.search(text or ""):
+            raise ConfigError(f"Nothing asks for {prompted[0]} here. Put it in the environment, and write ${{NAME}}.")
         return _VARIABLE.sub(value_of, text or "")
 
     command, args, url = filled(table.command), tuple(map(filled, table.args)), filled(table.url).strip()

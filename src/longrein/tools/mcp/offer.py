@@ -128,7 +128,8 @@ def _with_items(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     filled = {key: _with_items(value) for key, value in node.items()}
-    return filled | {"items": filled.get("items", {})} if node.get("type") == "array" else filled
+    kinds = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
+    return filled | {"items": filled.get("items", {})} if "array" in kinds else filled
 
 
 def _unwrapped(arguments: dict[str, JsonValue], errors: list[ValidationError]) -> dict[str, JsonValue]:
