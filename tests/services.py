@@ -28,9 +28,7 @@ class Postgres:
         (self._folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self._folder, "postgres")
-        self._run(
-            "initdb", "-U", "tests", "-A", "password", "--pwfile", "password", "-E", "UTF8", "--no-locale", "--no-sync"
-        )
+        self._run("initdb", "-U", "tests", "-A", "password", "--pwfile", "password", "--locale", "C.UTF-8", "--no-sync")
         settings = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={'on' if durable else 'off'} -c max_connections=200"
         self._start = "pg_ctl", "start", "-w", "-l", "log", "-o", settings
         self.start()

@@ -1,16 +1,20 @@
 """What only PostgreSQL has: many processes without a dispatcher, live text between them, and lost connections."""
 
 import asyncio
+import os
 import socket
 import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
+import psycopg
+import pytest
 from services import PASSWORD, free_port
-from support import Held, agent_for, results, write
+from support import Held, agent_for, eventually, results, write
 
-from longrein import Runtime, config
+from longrein import Policy, Runtime, StorageError, config
+from longrein.conversations import Conversations
 from longrein.testing.provider import Reply, call
 
 APPLICATION = """
@@ -87,6 +91,66 @@ def test_a_commit_whose_answer_is_lost_is_not_made_twice(postgres, postgres_serv
         url = postgres.replace(str(postgres_server.port), str(proxy.listener.getsockname()[1]), 1)
         run = agent_for(provider, tools=[pay]).run_sync("go", database=url)
     assert (run.status, proxy.cuts, calls, results(provider)) == ("done", 1, [1], ["paid"])
+
+
+async def test_a_hold_is_neither_stolen_by_a_second_attempt_nor_kept_after_a_failed_release(postgres, model):
+    async with Runtime(postgres) as one, Runtime(postgres) as other:
+        conversation = (await one.start(agent_for(model()), "go", drive="client")).conversation_id
+        ours, theirs = one._engine.services.journal, other._engine.services.journal
+        claimed, cut, back = threading.Event(), threading.Event(), threading.Event()
+
+        def stall(db):
+            if not claimed.is_set():
+                claimed.set()
+                db.raw.close()
+                cut.wait(60)
+
+        def refuse(db):
+            back.is_set() or db.execute("SET LOCAL transaction_read_only = on")
+
+        busy = threading.Event()
+        ours.write(lambda db: busy.wait(60))  # so that the next two share a transaction
+        claiming = asyncio.create_task(ours.hold(conversation))
+        await asyncio.sleep(0)
+        ours.write(stall)
+        busy.set()
+        await asyncio.to_thread(claimed.wait, 60)
+        held = await theirs.hold(conversation)
+        cut.set()
+        assert held and await claiming is None
+
+        write = theirs.database.write
+        theirs.database.write = lambda work: write(lambda db: (refuse(db), work(db))[1])
+        await theirs.release(held)
+        assert await ours.is_held(conversation)
+        back.set()
+        async with asyncio.timeout(30):
+            while not await ours.hold(conversation):
+                await asyncio.sleep(0.05)
+
+
+async def test_a_role_that_owns_only_its_schema_is_enough_for_runtimes_that_start_together(postgres_server, model):
+    with psycopg.connect(postgres_server.url("").partition("?")[0], autocommit=True) as db:
+        db.execute(f"CREATE ROLE modest LOGIN PASSWORD '{PASSWORD}'; CREATE SCHEMA modest AUTHORIZATION modest")
+    url = postgres_server.url("modest&client_encoding=latin1").replace("tests:", "modest:")
+    made = await asyncio.gather(*(Conversations(Runtime(url)).create(None, {}, "École 請求") for _ in range(4)))
+    async with Runtime(url) as runtime:
+        assert set(map(str, await Conversations(runtime).latest(owner=None, search="ÉCOLE 請"))) == set(map(str, made))
+        with pytest.raises(StorageError, match="shorter"):
+            await runtime.start(agent_for(model()), "go", owner=os.urandom(4000).hex())
+
+
+async def test_the_password_reaches_no_prompt_and_no_notification(postgres, model, monkeypatch, tmp_path):
+    def environment() -> str:
+        return f"{os.environ['LONGREIN_DATABASE']} {os.environ['PGPASSWORD']}"
+
+    monkeypatch.setenv("PGPASSWORD", f"other-{PASSWORD[::-1]}")
+    provider, seen = model(call("environment"), "ok"), tmp_path / "seen"
+    async with Runtime(postgres, policy=Policy(notify={"command": f"env > {seen}~; mv {seen}~ {seen}"})) as runtime:
+        await (await runtime.start(agent_for(provider, tools=[environment]), "go")).wait()
+        await asyncio.to_thread(eventually, seen.exists)
+    for text in results(provider)[0], seen.read_text():
+        assert "postgresql://tests:" in text and PASSWORD not in text and PASSWORD[::-1] not in text
 
 
 def test_an_unreachable_or_misnamed_database_is_explained_without_its_password(

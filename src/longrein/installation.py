@@ -124,6 +124,14 @@ class Installation:
                 self._engine, self.config.file.temporal, concurrency, self.config.file.server.drain_seconds, on_ready
             )
 
+    def expose_metrics(self, host: str, port: int) -> str:
+        """For a process without the API. Gives their URL."""
+        from longrein.observing.metrics import Metrics
+
+        metrics = Metrics()
+        self.duties.append(lambda: metrics.follow(self.journal))
+        return metrics.expose(host, port)
+
     def stop_driving(self) -> None:
         self._engine.dispatcher.draining = True
 

@@ -1,7 +1,9 @@
-"""The command that serves the API and the console."""
+"""The commands that stay: the server of the API and the console, and a fleet's worker."""
 
 import asyncio
 import os
+import resource
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from typer import Option
@@ -16,21 +18,41 @@ from longrein.core.errors import ConfigError
 from longrein.models.providers import is_local
 
 Agents = Annotated[list[str] | None, Option("--agent", metavar="MODULE:ATTRIBUTE", help="Have this Agent too.")]
+LogFormat = Annotated[Literal["text", "json"], Option(help="json also logs every event, without its content.")]
 
 
 def worker(
     cli: Cli,
     agent: Agents = None,
     concurrency: Annotated[int, Option(metavar="N", min=1, max=10_000, help="Conversations to drive at once.")] = 200,
+    log_format: LogFormat = "text",
+    metrics_port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65_535, help="Serve /metrics, to anyone. 0 takes a free one.")
+    ] = None,
+    metrics_host: Annotated[str, Option(metavar="HOST", help="The address for that.")] = "127.0.0.1",
 ) -> None:
     """Drive the runs that Temporal hands out."""
     from longrein.installation import Installation
 
-    def announce() -> None:
-        cli.out.print("The worker is ready.")
-        cli.out.value({"ready": True})
+    _prepare(log_format)
+    installation = Installation(cli.config_file, agents=_imported(cli, agent), worker=True)
+    url = None if metrics_port is None else installation.expose_metrics(metrics_host, metrics_port)
 
-    asyncio.run(Installation(cli.config_file, agents=_imported(cli, agent), worker=True).work(concurrency, announce))
+    def announce() -> None:
+        cli.out.print(f"The worker is ready, with its metrics at {url}" if url else "The worker is ready.")
+        cli.out.value({"ready": True, "metrics": url})
+
+    asyncio.run(installation.work(concurrency, announce))
+
+
+def _prepare(log_format: str) -> None:
+    with suppress(ValueError, OSError):  # a stream and a model call each take a descriptor
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (65_536 if hard < 0 else hard, hard))
+    if log_format == "json":
+        from longrein.observing import json_lines
+
+        json_lines.take_over()
 
 
 def _imported(cli: Cli, references: list[str] | None) -> list[Agent]:
@@ -44,17 +66,12 @@ def serve(
     host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", help="0 takes a free one.")] = 8400,
     agent: Agents = None,
-    log_format: Annotated[
-        Literal["text", "json"], Option(help="json also logs every event, without its content.")
-    ] = "text",
+    log_format: LogFormat = "text",
 ) -> None:
     """Serve the API and the console, and drive their runs."""
     from longrein.server import create_app, serving
 
-    if log_format == "json":
-        from longrein.observing import json_lines
-
-        json_lines.take_over()
+    _prepare(log_format)
     app = create_app(cli.config_file, agents=_imported(cli, agent))
     has_users = bool(block(Administration(cli.runtime).users()))
     listener = serving.listen(host, port)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from longrein.core.errors import LongreinError
 from longrein.core.policy import Notify
 from longrein.journal.outbox import Outbox
-from longrein.models.providers import is_key_variable
+from longrein.models.providers import keyless_environment
 
 ATTEMPT_SECONDS, ATTEMPTS, CLOSING_SECONDS = 20, 12, 5
 log = logging.getLogger("longrein")
@@ -77,7 +77,7 @@ async def _run(command: str | tuple[str, ...], message: str) -> None:
     quiet = asyncio.subprocess.DEVNULL
     process = await asyncio.create_subprocess_exec(
         *(("/bin/sh", "-c", command) if isinstance(command, str) else command),
-        env={name: value for name, value in os.environ.items() if not is_key_variable(name)},
+        env=keyless_environment(),
         stdin=asyncio.subprocess.PIPE,
         stdout=quiet,
         stderr=quiet,

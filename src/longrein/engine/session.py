@@ -112,6 +112,7 @@ class Session:
             except StorageError as error:
                 if not is_worth_waiting(error, began):
                     raise
+                await asyncio.sleep(0.1)
         self.committed = self.state = appended.state
         self._revision = self.services.journal.directory.revision
         self.room = self.room if appended.room is None else appended.room

@@ -1,11 +1,11 @@
 """Wake-ups on their way to Temporal. A conversation stays due in the journal until a worker has driven it."""
 
 import asyncio
-import logging
 import os
 from datetime import timedelta
 
 from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from longrein.config import TemporalTable
@@ -18,7 +18,7 @@ from longrein.fleet.workflow import ConversationWorkflow
 CONNECT_SECONDS = 10
 AGAIN_SECONDS = 5.0
 """A wake-up that has not been consumed is sent again after this."""
-log = logging.getLogger("longrein")
+MOST_REMEMBERED = 10_000
 
 
 async def connect(settings: TemporalTable) -> Client:
@@ -34,7 +34,7 @@ async def connect(settings: TemporalTable) -> Client:
 
 
 def queue_of(engine: Engine) -> str:
-    """One for each journal, so that a worker never gets another's conversations."""
+    """By the names of the database and the schema, which are the same however a machine reaches them."""
     return f"longrein-{engine.services.journal.database.identity}"
 
 
@@ -42,8 +42,10 @@ async def relay(engine: Engine, settings: TemporalTable, delay: float) -> None:
     """For conversations that have been due for `delay` seconds."""
     client: Client | None = None
     queue = queue_of(engine)
+    told: dict[str, int] = {}
 
     async def wake(conversation: str, run: RunState, state: State) -> None:
+        """A repeat only makes sure of the workflow. As a signal, it would grow the history until a worker is free."""
         nonlocal client
         client = client or await connect(settings)
         try:
@@ -53,7 +55,8 @@ async def relay(engine: Engine, settings: TemporalTable, delay: float) -> None:
                 id=f"{queue}/{conversation}",
                 task_queue=queue,
                 task_timeout=timedelta(seconds=max(settings.heartbeat_seconds, 1)),
-                start_signal="wake",
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                start_signal=None if told.get(conversation) == state.seq else "wake",
                 rpc_timeout=timedelta(seconds=5),
             )
         except RPCError as error:
@@ -61,5 +64,9 @@ async def relay(engine: Engine, settings: TemporalTable, delay: float) -> None:
                 f"Temporal at {settings.address} took no wake-up ({error.status.name}). Runs wait until it does.",
                 code="unreachable",
             ) from None
+        told.pop(conversation, None)
+        told[conversation] = state.seq
+        if len(told) > MOST_REMEMBERED:
+            del told[next(iter(told))]
 
     await sweep(engine, lambda run: run.request.setup.served, wake, delay=delay, again=AGAIN_SECONDS)

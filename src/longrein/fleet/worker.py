@@ -39,7 +39,13 @@ async def work(
 
     for number in signal.SIGTERM, signal.SIGINT:
         loop.add_signal_handler(number, stop)
-    await asyncio.to_thread(asyncio.run, _poll(engine, loop, settings, concurrency, drain, on_ready, stopping))
+    polling = loop.run_in_executor(
+        None, asyncio.run, _poll(engine, loop, settings, concurrency, drain, on_ready, stopping)
+    )
+    await asyncio.wait([polling, asyncio.wrap_future(stopping)], return_when=asyncio.FIRST_COMPLETED)
+    await engine.dispatcher.drain(drain)
+    await engine.dispatcher.close()  # so the activities end, and Temporal need not wait for their time-outs
+    await polling
 
 
 async def _poll(
@@ -72,7 +78,7 @@ async def _poll(
         max_concurrent_activities=concurrency,
         max_cached_workflows=0,  # so that no workflow waits for a dead worker that has it cached
         max_heartbeat_throttle_interval=timedelta(seconds=settings.heartbeat_seconds / 2),
-        graceful_shutdown_timeout=timedelta(seconds=drain),
+        graceful_shutdown_timeout=timedelta(seconds=drain + settings.heartbeat_seconds),
     )
     running = asyncio.create_task(worker.run())
     on_ready()

@@ -15,6 +15,7 @@ _WORDS = {
     r"\bTEXT\b(?! SEARCH)": 'TEXT COLLATE "C"',
     r" WITHOUT ROWID| NOT INDEXED| INDEXED BY \w+| CROSS(?= JOIN)": "",
     r"date\(([\w.]+), 'unixepoch'\)": r"to_char(to_timestamp(\1) AT TIME ZONE 'UTC', 'YYYY-MM-DD')",
+    r"lower\(\?\)": 'lower(? COLLATE "C")',
     r"^BEGIN$": "BEGIN ISOLATION LEVEL REPEATABLE READ",
 }
 _PARAMETER = re.compile(r"'[^']*'|(\?)|(?<!:):([a-z_]+)")

@@ -28,6 +28,7 @@ from longrein.journal.watch import Watch
 
 KNOWN_STATES = 512
 """The states of so many conversations are kept, so that only their newer events need be read."""
+RELEASE_AGAIN_SECONDS = 0.5
 
 
 @dataclass(slots=True, eq=False)
@@ -67,7 +68,7 @@ class Journal:
         """Open the journal. This blocks."""
         self.database = self._db = opened(place)
         self.path = self._db.path
-        self._unreleased: list[Hold] = []
+        self._closed = False
         self._holds: dict[str, Hold] = {}
         self.directory = self._db.read_blocking(lambda db: directory.load(db, Directory()))
         self.read, self.write = self._db.read, self._db.write
@@ -77,6 +78,7 @@ class Journal:
         self.feeds: list[Feed[Commit]] = []
 
     async def close(self) -> None:
+        self._closed = True
         await self.watch.close()
         await asyncio.to_thread(self._db.close)
 
@@ -86,9 +88,6 @@ class Journal:
 
     async def due(self, now: float) -> list[tuple[str, float]]:
         """The conversations that need a driver and have none, each with the time from which it has."""
-        while self._unreleased:
-            await self._release(self._unreleased[-1])
-            self._unreleased.pop()
 
         def work(db: Connection) -> list[tuple[str, float]]:
             rows = db.execute(
@@ -177,9 +176,10 @@ class Journal:
         claim = Hold(conversation)
 
         def work(db: Connection) -> Hold | None:
+            self._forget(claim)  # an earlier attempt was rolled back, and another process may have come since
             if (head := tables.head(db, conversation)) is None:
                 raise tables.pruned(conversation)
-            if self._holds.get(conversation) is not claim and self._is_held(db, conversation, head):
+            if self._is_held(db, conversation, head):
                 return None
             self._db.announce()
             db.execute(
@@ -191,7 +191,7 @@ class Journal:
         try:
             return await self._db.write(work)
         except BaseException:  # a cancelled caller must not leave a hold that nobody releases
-            self._release(claim).cancel()
+            self._release(claim)
             raise
 
     async def progress(self, hold: Hold, batch: Batch, caps: ledger.Caps, *, release: bool = False) -> Appended:
@@ -241,20 +241,25 @@ class Journal:
 
     async def release(self, hold: Hold) -> None:
         if not hold.released:
-            try:
-                await self._release(hold)
-            except StorageError:  # it ends with this process or at its next sweep, and we know better meanwhile
-                self._forget(hold)
-                self._unreleased.append(hold)
+            await asyncio.wait([self._release(hold)])
 
     def _release(self, hold: Hold) -> asyncio.Future[None]:
+        """It is tried until it works, since to the others a hold of a live process stands for ever."""
+
         def work(db: Connection) -> None:
-            sql = "UPDATE conversations SET holder = NULL WHERE id = ? AND epoch = ? AND holder = ?"
-            db.execute(sql, (hold.conversation, hold.epoch, self._db.holder))
-            self._forget(hold)
+            if self._holds.get(hold.conversation, hold) is hold:  # not by epoch: a failed claim's is given again
+                sql = "UPDATE conversations SET holder = NULL WHERE id = ? AND holder = ?"
+                db.execute(sql, (hold.conversation, self._db.holder))
+                self._forget(hold)
+
+        def again(tried: asyncio.Future[None]) -> None:
+            if tried.exception() and hold.epoch:
+                tried.get_loop().call_later(RELEASE_AGAIN_SECONDS, lambda: self._closed or self._release(hold))
 
         hold.released = True
-        return self._db.write(work)
+        future = self._db.write(work)
+        future.add_done_callback(again)
+        return future
 
     def _forget(self, hold: Hold) -> None:
         if self._holds.get(hold.conversation) is hold:

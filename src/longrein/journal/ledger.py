@@ -155,7 +155,7 @@ def spending(db: Connection, by: Grouping | None, since: float, owner: str | Non
         "FROM ledger JOIN runs ON id = run UNION ALL "
         "SELECT time, model, agent, owner, state, calls, cost, input, cached, output FROM pruned_calls) AS booked "
         "WHERE state IN ('settled', 'uncertain') AND time >= :since "
-        "AND (:owner IS NULL OR owner = :owner) GROUP BY 1 ORDER BY 1",
+        "AND (:owner IS NULL OR owner = :owner) GROUP BY 1 ORDER BY 1 NULLS FIRST",
         {"since": since, "owner": owner},
     )
     return [

@@ -28,7 +28,7 @@ UNSURE_SECONDS = 300.0
 """How long we try to learn whether a commit that lost its connection took effect."""
 _DEFAULTS = {
     "application_name": "longrein", "connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5,
-    "keepalives_count": 3, "tcp_user_timeout": 30_000,
+    "keepalives_count": 3, "tcp_user_timeout": 30_000, "target_session_attrs": "read-write",
 }  # fmt: skip
 
 
@@ -51,7 +51,6 @@ class Postgres(Database):
         where = f"{self._settings.get('host', 'localhost')}:{self._settings.get('port', 5432)}"
         self.name = f"PostgreSQL at {where}/{self._settings.get('dbname', '')} (schema {self._schema})"
         self.path = places.data_folder().resolve() / f"postgres-{hashlib.sha256(self.name.encode()).hexdigest()[:12]}"
-        self.identity = f"{self._settings.get('dbname', '')}.{self._schema}"
         self.holder, self._commits = secrets.token_hex(8), 0
         self._reading = threading.Lock()
         self._reader: Translating | None = None
@@ -59,6 +58,7 @@ class Postgres(Database):
         self._begin = f"BEGIN; SELECT pg_advisory_xact_lock({lock_key(self._schema)})".encode()
         try:
             self._writer = self._connect()
+            self.identity = f"{self._writer.raw.info.dbname}.{self._schema}"
             self._migrate(self._writer)
         except BaseException as error:
             self._drop_writer()
@@ -124,16 +124,19 @@ class Postgres(Database):
         self.read_blocking(lambda db: db.execute("VACUUM events, blobs").rowcount)
 
     def _connect(self) -> Translating:
-        """A process that freezes in a transaction is cut off, since it holds up every other."""
-        raw = psycopg.connect(
-            **self._settings, autocommit=True, cursor_factory=psycopg.RawCursor, client_encoding="utf8"
-        )
+        """A process that freezes in a transaction is cut off, since it holds up every other.
+
+        So is a machine that vanishes, whose locks the server would by default keep for two hours.
+        """
+        raw = psycopg.connect(**self._settings, autocommit=True, cursor_factory=psycopg.RawCursor)
         raw.adapters.register_dumper(str, StrDumper)
         raw.adapters.register_loader("numeric", _Whole)
         raw.prepared_max = 400
         settings = (
             f'SET search_path = "{self._schema}"',
             f"SET idle_in_transaction_session_timeout = {int(self._silence * 1000)}",
+            "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3",
+            "SET tcp_user_timeout = 30000",
             "SET default_transaction_isolation = 'read committed'",
             "SET jit = off",
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
@@ -231,6 +234,8 @@ class Postgres(Database):
             return StorageError(f"{self.name} is damaged ({said}). Restore a backup.", code="corrupt")
         if isinstance(error, psycopg.errors.DiskFull):
             return StorageError(f"The disk of {self.name} is full. Free some space and try again.", code="disk_full")
+        if isinstance(error, psycopg.errors.ProgramLimitExceeded):
+            return StorageError(f"{self.name} refuses a value ({said}). Use a shorter name or id.")
         if isinstance(error, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout):
             return StorageError(
                 f"{self.name} cannot be reached ({said}). Check the server and the URL.", code="unreachable"
@@ -256,4 +261,4 @@ def _parsed(url: str) -> tuple[dict[str, Any], str]:
         ) from None
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,49}", name):
         raise ConfigError("The schema in the database's URL must be 1 to 50 small letters, digits or underscores.")
-    return _DEFAULTS | settings, name
+    return _DEFAULTS | settings | {"client_encoding": "utf8"}, name

@@ -3,10 +3,19 @@
 import asyncio
 from collections import defaultdict
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+    start_http_server,
+)
 
 from longrein.core import events as ev
 from longrein.core import money
+from longrein.core.errors import ConfigError
 from longrein.journal.feed import Commit, Feed
 from longrein.journal.journal import Journal
 from longrein.observing.operations import ModelCall, Operations, ToolCall
@@ -58,6 +67,17 @@ class Metrics:
         for status in _OPEN:
             self._open.labels(status).set(counts.get(status, 0))
         return await asyncio.to_thread(generate_latest, self._registry)
+
+    def expose(self, host: str, port: int) -> str:
+        """This process's own counts, from a thread, until it ends. Gives their URL."""
+        try:
+            server, _ = start_http_server(port, host, self._registry)
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(
+                f"Cannot listen on {host}:{port} ({getattr(error, 'strerror', error)}). "
+                "Give another --metrics-host or --metrics-port."
+            ) from None
+        return f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics"
 
     def _observe(self, commit: Commit) -> None:
         for record in commit.records:

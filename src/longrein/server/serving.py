@@ -1,11 +1,10 @@
 """The application on uvicorn, with a drain on SIGTERM."""
 
 import asyncio
-import resource
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 import uvicorn
 from fastapi import FastAPI
@@ -34,9 +33,6 @@ def address(listener: socket.socket) -> str:
 
 def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], object]) -> None:
     """Until SIGTERM or Ctrl-C. A second signal cuts the drain short, which is no worse than a crash."""
-    with suppress(ValueError, OSError):  # a stream and a model call each take a descriptor
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (65_536 if hard < 0 else hard, hard))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     settings = uvicorn.Config(
         app,
