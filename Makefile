@@ -4,7 +4,7 @@ READY := .venv/ready
 NODE_READY := tests/node/node_modules/ready
 PEERS_READY := $(patsubst bench/pins/%.txt,build/peers/%/ready,$(wildcard bench/pins/*.txt))
 
-.PHONY: demo test lint format bench bench-fleet llama constraints
+.PHONY: demo test lint format bench bench-fleet bench-server fuzz-api llama constraints
 
 demo: $(READY)
 	$(BIN)/longrein demo
@@ -34,6 +34,14 @@ build/peers/%/ready: bench/pins/%.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@
+
+bench-server: $(READY)
+	$(BIN)/python bench/server.py $(ARGS)
+
+# Optional: Schemathesis against a server of its own on loopback. It installs into build/fuzz.
+fuzz-api: $(READY)
+	test -x build/fuzz/bin/st || ($(PYTHON) -m venv build/fuzz && build/fuzz/bin/pip install --quiet 'schemathesis==4.32.*')
+	$(BIN)/python tests/fuzz/check.py build/fuzz/bin/st $(ARGS)
 
 # Optional: a tool call over each wire against a real llama.cpp server. It installs into build/llama.
 llama: $(READY)

@@ -172,3 +172,10 @@ def test_bad_bodies_get_a_problem_document(database, server, model):
     user.call("POST", "/conversations", status=413, content=(b" " * 2**20 for _ in range(5)))
     odd = user.call("POST", "/runs", content=rb'{"goal": "a\u0000\ud83e"}')
     assert user.rested(odd)["goal"] == "a\0\ufffd"
+
+
+def test_a_chat_with_a_task_counts_as_a_start(server, model):
+    editor = server.configure(model(then="ok"), tables="[roles.editor]\nruns_per_hour = 2").start().user()
+    path = f"/runs/{editor.run(mode='team')['id']}/chat"
+    editor.call("POST", path, {"message": "How is it going?"}, 202)
+    assert editor.call("POST", path, {"message": "And now?"}, 429)["code"] == "rate_limited"

@@ -96,10 +96,10 @@ class Conversations:
         where = " AND ".join(["updated IS NOT NULL", *given])
         return await self._select(f"{where} ORDER BY updated DESC, id DESC LIMIT ?", [*given.values(), limit])
 
-    async def events(self, id: str, after: int = 0) -> list[views.Event]:
+    async def events(self, id: str, after: int = 0, limit: int = 1000) -> list[views.Event]:
         """With their content. Each names its run."""
         async with self._engine as engine:
-            return list(map(_shown, await engine.services.journal.records(id, after)))
+            return list(map(_shown, await engine.services.journal.records(id, after, limit)))
 
     async def stream(self, id: str, after: int = 0) -> AsyncGenerator[views.Event]:
         """The same as they come, live text too, for as long as the runtime is open."""

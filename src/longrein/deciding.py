@@ -11,15 +11,11 @@ from longrein.run import Run
 from longrein.snapshot import Approval
 
 
-async def approvals_for(here: Installation, who: Caller) -> list[dict[str, Any]]:
-    """The open ones of their own runs, and those addressed to their role."""
-    found = await here.runtime.approvals()
-    own = {approval.id for approval in (found if who.is_admin else await here.runtime.approvals(owner=who.name))}
-    listed = []
-    for approval in found:
-        if approval.id in own or approval.approvers == who.role_name:
-            listed.append(_described(who, approval, await here.runtime.get(approval.run_id)))
-    return listed
+async def approvals_for(here: Installation, who: Caller, after: str | None, limit: int) -> list[dict[str, Any]]:
+    """The open ones of their own runs, and those addressed to their role. Oldest first."""
+    role = None if who.is_admin else who.role_name
+    found = await here.runtime.approvals(owner=who.sees, approvers=role, after=after, limit=limit)
+    return [_described(who, approval, await here.runtime.get(approval.run_id)) for approval in found]
 
 
 async def approval_for(here: Installation, who: Caller, id: str) -> tuple[dict[str, Any], Run[Any]]:

@@ -8,7 +8,7 @@ from functools import partial
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Self
 
-from longrein.admission import check_switches
+from longrein.admission import Arrival, check_switches, while_storing
 from longrein.core import approvals, children, commands, family, views
 from longrein.core import events as ev
 from longrein.core.errors import NotFoundError, RefusedError
@@ -100,7 +100,9 @@ class Run(RunSnapshot[Output]):
                 children.derived_id("conv", self.id, "chat"),
                 partial(commands.message, new=new, named=True),
             )
-            state = await engine.services.journal.command(conversation, State(), decide, new.owner)
+            state = await engine.services.journal.command(
+                conversation, State(), decide, new.owner, also=while_storing(engine, new, Arrival())
+            )
         run = Run[str](engine, conversation, new.run, state)
         run._wake()
         return run

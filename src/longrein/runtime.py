@@ -7,7 +7,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -25,6 +25,7 @@ from longrein.engine.engine import Engine
 from longrein.engine.sweeper import sweep
 from longrein.journal.ledger import Grouping, Spending
 from longrein.journal.opening import Server, located
+from longrein.journal.tables import Asked
 from longrein.messages import Attachments, incoming
 from longrein.run import Run
 from longrein.snapshot import Approval
@@ -207,13 +208,26 @@ class Runtime:
             limit, before, status=status, owner=owner, conversation=conversation_id, workspace=folder
         )
 
-    async def approvals(self, *, owner: str | None = None) -> list[Approval]:
-        """The open approvals of all runs, oldest first."""
-        return await self._approvals(None, owner)
+    async def approvals(
+        self,
+        *,
+        owner: str | None = None,
+        approvers: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[Approval]:
+        """The open approvals, oldest first: all, or an owner's together with those addressed to a role.
+
+        `after` is the last id of the page before.
+        """
+        async with self._engine as engine:
+            return await self._approvals(await engine.services.journal.approvals(owner, approvers, after, limit))
 
     async def approval(self, approval_id: str, *, owner: str | None = None) -> Approval:
         """One approval, open or not. Decide it through its run."""
-        found = await self._approvals(approval_id, owner) if _ID.fullmatch(approval_id) else []
+        async with self._engine as engine:
+            asked = await engine.services.journal.approval(approval_id, owner) if _ID.fullmatch(approval_id) else []
+            found = await self._approvals(asked)
         if not found:
             raise NotFoundError(
                 f'There is no approval "{shorten(approval_id, 80)}". List the approvals to find its id.'
@@ -226,9 +240,8 @@ class Runtime:
         """What model calls have used, in all or by UTC `"day"`, `"model"`, `"agent"` or `"user"`."""
         if by not in (None, "day", "model", "agent", "user"):
             raise ConfigError(f'Usage cannot be grouped by "{by}". Choose day, model, agent or user.')
-        start = datetime(since.year, since.month, since.day, tzinfo=UTC).timestamp() if since else 0
         async with self._engine as engine:
-            return await engine.services.journal.spending(by, start, owner)
+            return await engine.services.journal.spending(by, since, owner)
 
     async def audit(
         self, *, run_id: str | None = None, owner: str | None = None, after: int | None = None, limit: int = 200
@@ -239,11 +252,9 @@ class Runtime:
         events = ((record.run, views.timeline_event(record)) for record in records)
         return [replace(event, data={"run": run, **event.data} if run else event.data) for run, event in events]
 
-    async def _approvals(self, id: str | None, owner: str | None) -> list[Approval]:
-        async with self._engine as engine:
-            journal = engine.services.journal
-            found = await journal.approvals(id, owner)
-            states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
+    async def _approvals(self, found: list[Asked]) -> list[Approval]:
+        journal = self._engine.services.journal
+        states = {conversation: await journal.state(conversation) for conversation in {row[1] for row in found}}
         stored = filter(None, (states[conversation].approvals.get(id) for id, conversation in found))
         return [Approval.of(approval.request, approval.run) for approval in stored]
 

@@ -56,8 +56,8 @@ def users(db: Connection, where: str = "1 = 1", *values: Any) -> list[User]:
 
 
 def check_rate(db: Connection, owner: str, most: int, now: float) -> None:
-    """Inside the transaction that has added a run. Children are not starts."""
-    sql = "SELECT created FROM runs WHERE owner = ? AND parent IS NULL ORDER BY key DESC LIMIT 1 OFFSET ?"
+    """Inside the transaction that has added a run. Children are not starts; a chat with a task is one."""
+    sql = "SELECT created FROM runs WHERE starter = ? ORDER BY key DESC LIMIT 1 OFFSET ?"
     row = db.execute(sql, (owner, most)).fetchone()
     if row and (wait := row[0] + 3600 - now) > 0:
         raise TooManyError(

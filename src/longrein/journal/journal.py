@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -111,8 +112,8 @@ class Journal:
             if release:
                 release()
 
-    async def records(self, conversation: str, after: int = 0) -> list[ev.Record]:
-        return await self._db.read(lambda db: tables.records(db, conversation, after))
+    async def records(self, conversation: str, after: int = 0, limit: int = tables.ALL) -> list[ev.Record]:
+        return await self._db.read(lambda db: tables.records(db, conversation, after, limit))
 
     async def state(self, conversation: str, seen: State | None = None) -> State:
         """The state now. Passing an earlier one saves reading its events again."""
@@ -318,20 +319,21 @@ class Journal:
     async def ledger_entries(self, run: str) -> list[ledger.LedgerEntry]:
         return await self._db.read(lambda db: ledger.entries(db, run))
 
-    async def spending(self, by: ledger.Grouping | None, since: float, owner: str | None) -> list[ledger.Spending]:
+    async def spending(
+        self, by: ledger.Grouping | None, since: date | None, owner: str | None
+    ) -> list[ledger.Spending]:
         return await self._db.read(lambda db: ledger.spending(db, by, since, owner))
 
     async def audit(self, run: str | None, owner: str | None, after: int | None, limit: int) -> list[ev.Record]:
         return await self._db.read(lambda db: tables.audited(db, run, owner, after, limit))
 
-    async def approvals(self, id: str | None, owner: str | None) -> list[tuple[str, str]]:
-        """Approval and conversation ids: of that one approval, or else of all that are open, oldest first."""
-        which = "a.status = 'open'" if id is None else "a.id = :id"
-        sql = (
-            "SELECT a.id, r.conversation FROM approvals a JOIN runs r ON r.id = a.run "
-            f"WHERE {which} AND (:owner IS NULL OR r.owner = :owner) ORDER BY a.key"
-        )
-        return await self._db.read(lambda db: db.execute(sql, {"id": id, "owner": owner}).fetchall())
+    async def approval(self, id: str, owner: str | None) -> list[tables.Asked]:
+        return await self._db.read(lambda db: tables.approval(db, id, owner))
+
+    async def approvals(
+        self, owner: str | None, approvers: str | None, after: str | None, limit: int | None
+    ) -> list[tables.Asked]:
+        return await self._db.read(lambda db: tables.open_approvals(db, owner, approvers, after, limit))
 
     async def writing(self) -> list[str]:
         """The conversations with an apply or an undo that has begun and not ended."""

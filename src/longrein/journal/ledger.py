@@ -1,7 +1,8 @@
-"""The ledger: one entry for each model call, and the balance of each account that runs share."""
+"""The ledger: one entry for each model call, each day's totals, and the balance of each account that runs share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Literal
 
@@ -13,13 +14,12 @@ from longrein.journal.database import Connection
 Caps = Mapping[str, tuple[int, str]]
 """By account: its limit, and the setting that gives it."""
 Grouping = Literal["day", "model", "agent", "user"]
-_COLUMNS = {
-    "day": "date(time, 'unixepoch')",
-    "model": "model",
-    "agent": "agent",
-    "user": "owner",
-    None: "CAST(NULL AS CHAR)",
-}
+_COLUMNS = {"day": "day", "model": "model", "agent": "agent", "user": "nullif(owner, '')", None: "CAST(NULL AS CHAR)"}
+_TOTALS = ("calls", "input", "cached", "output", "cost", "uncertain", "unpriced")
+_ADD_TO_DAY = (
+    "INSERT INTO spending VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, day, agent, model) "
+    f"DO UPDATE SET {', '.join(f'{total} = spending.{total} + excluded.{total}' for total in _TOTALS)}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,16 +47,16 @@ class Spending:
     unpriced_calls: int
 
 
-def book(db: Connection, record: ev.Record, owner: str | None) -> None:
-    event = record.event
+def book(db: Connection, record: ev.Record, request: ev.RunQueued) -> None:
+    event, owner = record.event, request.owner
     if isinstance(event, ev.ModelCalled):
         sql = "INSERT INTO ledger (run, number, time, model, state, cost) VALUES (?, ?, ?, ?, 'reserved', ?)"
         db.execute(sql, (record.run, event.number, record.time, event.model, event.cost))
         _post(db, owner, record.time, 0, event.cost or 0)
         return
     assert isinstance(event, ev.ModelReplied | ev.ModelFailed)
-    sql = "SELECT number, time, cost FROM ledger WHERE run = ? ORDER BY number DESC LIMIT 1"
-    number, time, reserved = db.execute(sql, (record.run,)).fetchone()
+    sql = "SELECT number, time, model, cost FROM ledger WHERE run = ? ORDER BY number DESC LIMIT 1"
+    number, time, model, reserved = db.execute(sql, (record.run,)).fetchone()
     if event.tokens:
         state, cost = "settled", event.cost
     elif isinstance(event, ev.ModelFailed) and event.released:
@@ -69,6 +69,10 @@ def book(db: Connection, record: ev.Record, owner: str | None) -> None:
         (state, cost, used.input, used.cached, used.output, record.run, number),
     )
     _post(db, owner, time, cost or 0, -(reserved or 0))
+    if state != "released":
+        group = owner or "", datetime.fromtimestamp(time, UTC).date().isoformat(), request.setup.agent, model
+        costs = cost or 0, (cost or 0) * (state == "uncertain"), int(cost is None)
+        db.execute(_ADD_TO_DAY, (*group, used.input, used.cached, used.output, *costs))
 
 
 def _post(db: Connection, owner: str | None, time: float, spent: int, held: int) -> None:
@@ -135,32 +139,16 @@ def entries(db: Connection, run: str) -> list[LedgerEntry]:
     ]
 
 
-def carry_over(db: Connection, conversation: str) -> None:
-    """Keep each day's sums of a conversation that is being pruned, so that no total changes."""
-    db.execute(
-        "INSERT INTO pruned_calls (time, model, agent, owner, state, calls, cost, input, cached, output) "
-        "SELECT min(time), model, agent, owner, state, count(*), sum(cost), sum(input), sum(cached), sum(output) "
-        "FROM ledger JOIN runs ON id = run WHERE conversation = ? "
-        f"GROUP BY {_COLUMNS['day']}, model, agent, owner, state, cost IS NULL",
-        (conversation,),
-    )
-
-
-def spending(db: Connection, by: Grouping | None, since: float, owner: str | None) -> list[Spending]:
+def spending(db: Connection, by: Grouping | None, since: date | None, owner: str | None) -> list[Spending]:
     rows = db.execute(
-        f"SELECT {_COLUMNS[by]}, sum(calls), sum(input), sum(cached), sum(output), sum(cost), "
-        "coalesce(sum(cost) FILTER (WHERE state = 'uncertain'), 0), "
-        "coalesce(sum(calls) FILTER (WHERE cost IS NULL), 0) "
-        "FROM (SELECT time, model, agent, owner, state, 1 AS calls, cost, input, cached, output "
-        "FROM ledger JOIN runs ON id = run UNION ALL "
-        "SELECT time, model, agent, owner, state, calls, cost, input, cached, output FROM pruned_calls) AS booked "
-        "WHERE state IN ('settled', 'uncertain') AND time >= :since "
-        "AND (:owner IS NULL OR owner = :owner) GROUP BY 1 ORDER BY 1 NULLS FIRST",
-        {"since": since, "owner": owner},
+        f"SELECT {_COLUMNS[by]}, sum(calls), sum(input), sum(cached), sum(output), sum(cost), sum(uncertain), "
+        f"sum(unpriced) FROM spending WHERE day >= :since {'' if owner is None else 'AND owner = :owner'} "
+        "GROUP BY 1 ORDER BY 1",
+        {"since": since.isoformat()[:10] if since else "", "owner": owner},
     )
     return [
         Spending(
-            key, calls, used, cached, made, None if cost is None else money.dollars(cost), money.dollars(unsure), free
+            key, calls, used, cached, made, money.dollars(cost) if free < calls else None, money.dollars(unsure), free
         )
         for key, calls, used, cached, made, cost, unsure, free in rows
     ]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from longrein.journal import ledger, tables
+from longrein.journal import tables
 from longrein.journal.database import Connection
 from longrein.journal.journal import Journal
 
@@ -48,7 +48,6 @@ def remove(db: Connection, seen: Tree) -> bool:
     if tree(db, next(iter(seen))) != seen:
         return False
     for conversation, head in seen.items():
-        ledger.carry_over(db, conversation)
         for table in "ledger", "approvals", "family":
             db.execute(f"DELETE FROM {table} WHERE {_OF_RUNS}", (conversation,))
         for table in "changesets", "runs":

@@ -14,6 +14,8 @@ from longrein.core.views import AUDITED
 from longrein.journal import ledger
 from longrein.journal.database import Connection, UnreadableError
 
+ALL = 2**62
+"""As a LIMIT."""
 _WRITES = (ev.WriteStarted, ev.WriteAbandoned, ev.ChangesApplied, ev.ChangesUndone)
 
 
@@ -47,11 +49,11 @@ def pruned(conversation: str) -> NotFoundError:
     return NotFoundError(f'This run of the conversation "{conversation}" has been pruned. Start a new run.')
 
 
-def records(db: Connection, conversation: str, after: int) -> list[ev.Record]:
+def records(db: Connection, conversation: str, after: int, limit: int = ALL) -> list[ev.Record]:
     rows = db.execute(
         "SELECT seq, time, run, type, data FROM events "
-        "WHERE conversation = (SELECT key FROM conversations WHERE id = ?) AND seq > ? ORDER BY seq",
-        (conversation, after),
+        "WHERE conversation = (SELECT key FROM conversations WHERE id = ?) AND seq > ? ORDER BY seq LIMIT ?",
+        (conversation, after, limit),
     ).fetchall()
     return _decoded(rows)
 
@@ -62,10 +64,12 @@ def audited(db: Connection, run: str | None, owner: str | None, after: int | Non
         "AND run = :run AND conversation = "
         "(SELECT c.key FROM runs r JOIN conversations c ON c.id = r.conversation WHERE r.id = :run)"
     )
-    of_owner = "AND conversation IN (SELECT key FROM conversations WHERE owner = :owner)" if owner else ""
+    if run and owner:
+        of_run += " AND (SELECT owner FROM runs WHERE id = :run) = :owner"
+    which = of_run if run else "AND audited_for = :owner" if owner else ""
     rows = db.execute(
         f"SELECT position, time, run, type, data FROM events WHERE position > :after AND type IN {AUDITED} "
-        f"{of_run if run else ''} {of_owner} ORDER BY position {'DESC' if after is None else 'ASC'} LIMIT :limit",
+        f"{which} ORDER BY position {'DESC' if after is None else 'ASC'} LIMIT :limit",
         {"run": run, "owner": owner, "after": after or 0, "limit": limit},
     ).fetchall()
     return _decoded(sorted(rows))
@@ -80,8 +84,11 @@ def _decoded(rows: Sequence[tuple[int, float, str, str, str]]) -> list[ev.Record
 
 def insert(db: Connection, key: int, conversation: str, new: Sequence[ev.Record], before: State, after: State) -> None:
     db.executemany(
-        "INSERT INTO events (conversation, seq, time, run, type, data) VALUES (?, ?, ?, ?, ?, ?)",
-        [(key, seq, time, run, e.type, e.model_dump_json(exclude_defaults=True)) for seq, time, run, e in new],
+        "INSERT INTO events (conversation, seq, time, run, type, data, audited_for) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [
+            (key, seq, at, run, e.type, e.model_dump_json(exclude_defaults=True), _audited_for(after, run, e))
+            for seq, at, run, e in new
+        ],
     )
     for record in new:
         if isinstance(record.event, ev.RunQueued):
@@ -89,7 +96,7 @@ def insert(db: Connection, key: int, conversation: str, new: Sequence[ev.Record]
         elif isinstance(record.event, ev.ModelCalled | ev.ModelReplied | ev.ModelFailed):
             run = after.find(record.run)
             assert run
-            ledger.book(db, record, run.request.owner)
+            ledger.book(db, record, run.request)
         elif isinstance(record.event, ev.ConversationTitled):  # unless a person has named it meanwhile
             sql = "UPDATE conversations SET title = ? WHERE key = ? AND settings LIKE ?"
             db.execute(sql, (record.event.title, key, '%"auto_title": true%'))
@@ -104,9 +111,13 @@ def insert(db: Connection, key: int, conversation: str, new: Sequence[ev.Record]
     if after.approvals is not before.approvals:
         changed = ((id, a) for id, a in after.approvals.items() if a is not before.approvals.get(id))
         db.executemany(
-            "INSERT INTO approvals (id, run, scope, resource, status) VALUES (?, ?, ?, ?, ?) "
+            "INSERT INTO approvals (id, run, scope, resource, approvers, status, owner) "
+            "VALUES (?, ?, ?, ?, ?, ?, (SELECT owner FROM runs WHERE id = ?)) "
             "ON CONFLICT (id) DO UPDATE SET status = excluded.status",
-            [(id, a.run, a.scope or conversation, a.request.resource, a.status) for id, a in changed],
+            [
+                (id, a.run, a.scope or conversation, a.request.resource, a.request.approvers, a.status, a.run)
+                for id, a in changed
+            ],
         )
     for run_id in dict.fromkeys(record.run for record in new):
         was, now = before.find(run_id), after.find(run_id)
@@ -119,6 +130,11 @@ def insert(db: Connection, key: int, conversation: str, new: Sequence[ev.Record]
                 "ON CONFLICT (run) DO UPDATE SET member = excluded.member",
                 (run_id, root, member),
             )
+
+
+def _audited_for(state: State, run: str, event: ev.Event) -> str | None:
+    found = state.find(run) if event.type in AUDITED else None
+    return found.request.owner if found else None
 
 
 def _is_running(state: State) -> bool:
@@ -145,6 +161,33 @@ def _member(text: str) -> family.Member:
     return family.Member.model_validate_json(text)
 
 
+class Asked(NamedTuple):
+    approval: str
+    conversation: str
+
+
+_ASKED = "SELECT a.key, a.id, r.conversation FROM approvals a JOIN runs r ON r.id = a.run"
+
+
+def approval(db: Connection, id: str, owner: str | None) -> list[Asked]:
+    sql = f"{_ASKED} WHERE a.id = :id {'' if owner is None else 'AND a.owner = :owner'}"
+    return [Asked(*row[1:]) for row in db.execute(sql, {"id": id, "owner": owner}).fetchall()]
+
+
+def open_approvals(
+    db: Connection, owner: str | None, approvers: str | None, after: str | None, limit: int | None
+) -> list[Asked]:
+    """Oldest first: the owner's together with those addressed to the role, or with neither given, all."""
+    either = {"AND a.owner = :owner": owner, "AND a.approvers = :approvers": approvers}
+    later = "AND a.key > (SELECT key FROM approvals WHERE id = :after)" * bool(after)
+    values = {"owner": owner, "approvers": approvers, "after": after, "limit": ALL if limit is None else limit}
+    rows = set()
+    for which in [condition for condition, value in either.items() if value is not None] or [""]:
+        sql = f"{_ASKED} WHERE a.status = 'open' {which} {later} ORDER BY a.key LIMIT :limit"
+        rows.update(db.execute(sql, values).fetchall())
+    return [Asked(*row[1:]) for row in sorted(rows)[:limit]]
+
+
 class Grant(NamedTuple):
     resource: str
     approval: str
@@ -162,10 +205,11 @@ def grants(db: Connection, scope: str, status: str) -> list[Grant]:
 
 def _add_run(db: Connection, conversation: str, event: ev.RunQueued, time: float) -> None:
     parent = event.kin.run if event.kin and event.delegated else None
+    starter = None if event.kin and parent and event.kin.role != "chat" else event.owner
     added = db.execute(
-        "INSERT INTO runs (id, conversation, owner, agent, workspace, parent, created, status) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, 'queued') ON CONFLICT DO NOTHING",
-        (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace, parent, time),
+        "INSERT INTO runs (id, conversation, owner, agent, workspace, parent, starter, created, status) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued') ON CONFLICT DO NOTHING",
+        (event.run, conversation, event.owner, event.setup.agent, event.setup.workspace, parent, starter, time),
     )
     if not added.rowcount:
         raise RefusedError(

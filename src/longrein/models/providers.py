@@ -17,10 +17,10 @@ from longrein.models.forbidding import check_allowed
 from longrein.models.profiles import AT_OPENAI, PROFILES, Profile
 
 SHORTEST_SECRET = 8
+"""Shorter keys are placeholders such as "none", and replacing those would mangle ordinary text."""
 SHORTEST_PASSWORD = 12
 """A shorter one is often a word such as "postgres", which must not vanish from every file that an agent reads."""
 _URL_PASSWORD = re.compile(r"(^postgres[^/]*//[^:/@]*:(?=.*@)|[?&]password=)([^@]*(?=@)|[^&]*)")
-"""Shorter keys are placeholders such as "none", and replacing those would mangle ordinary text."""
 _OURS_TO_SET = frozenset({
     "model", "messages", "input", "instructions", "system", "tools", "tool_choice", "stream", "n", "store",
     "previous_response_id", "conversation", "max_tokens", "max_completion_tokens", "max_output_tokens",

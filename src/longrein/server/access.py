@@ -17,6 +17,7 @@ Id = Annotated[str, Path(pattern=ID)]
 Cursor = Annotated[str | None, Query(pattern=ID, description="The `cursor` of the page before.")]
 After = Annotated[int, Query(ge=0, le=2**62)]
 PageSize = Annotated[int, Query(ge=1, le=200)]
+EventCount = Annotated[int, Query(ge=1, le=1000)]
 
 
 class Body(BaseModel):

@@ -14,7 +14,7 @@ from longrein.core.errors import NotFoundError, RefusedError
 from longrein.core.policy import ALL_AGENTS
 from longrein.core.rules import Rule
 from longrein.core.views import timestamp
-from longrein.server.access import ID, Admin, After, Body, Here, Id, Json, Who, page
+from longrein.server.access import ID, Admin, After, Body, EventCount, Here, Id, Json, Who, page
 from longrein.server.streams import as_json
 
 router = APIRouter(tags=["administration"])
@@ -55,7 +55,7 @@ async def get_audit(
     who: Who,
     run_id: Annotated[str | None, Query(pattern=ID)] = None,
     after: After | None = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 200,
+    limit: EventCount = 200,
 ) -> Json:
     """Of the caller's own runs; for an admin, of everything. It holds no content."""
     events = await here.runtime.audit(run_id=run_id, owner=who.sees, after=after, limit=limit)

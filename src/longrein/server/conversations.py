@@ -10,7 +10,19 @@ from longrein.chatting import Obeyed
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
 from longrein.installation import Caller, Installation
-from longrein.server.access import After, Body, Cursor, Here, Json, OwnConversation, PageSize, Who, page, shown
+from longrein.server.access import (
+    After,
+    Body,
+    Cursor,
+    EventCount,
+    Here,
+    Json,
+    OwnConversation,
+    PageSize,
+    Who,
+    page,
+    shown,
+)
 from longrein.server.runs import IdempotencyKey, Starting, Text, run_id_for
 from longrein.server.streams import as_json, event_stream, resumed_after
 
@@ -97,9 +109,9 @@ async def send_message(
 
 
 @router.get("/{conversation_id}/history")
-async def get_history(here: Here, conversation: OwnConversation, after: After = 0) -> Json:
-    """The stored events of all its runs, with content. Stream on from the `cursor`."""
-    events = await here.conversations.events(conversation.id, after)
+async def get_history(here: Here, conversation: OwnConversation, after: After = 0, limit: EventCount = 1000) -> Json:
+    """The stored events of all its runs, with content. Read or stream on from the `cursor`."""
+    events = await here.conversations.events(conversation.id, after, limit)
     return {"items": list(map(as_json, events)), "cursor": events[-1].seq if events else after}
 
 

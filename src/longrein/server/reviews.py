@@ -73,8 +73,8 @@ Review = Annotated[_Review, Depends(_review)]
 
 
 @router.get("/approvals")
-async def list_approvals(here: Here, who: Who) -> Json:
-    return page(await deciding.approvals_for(here, who))
+async def list_approvals(here: Here, who: Who, cursor: Cursor = None, limit: PageSize = 50) -> Json:
+    return page(await deciding.approvals_for(here, who, cursor, limit), limit)
 
 
 @router.get("/approvals/{approval_id}")

@@ -11,7 +11,7 @@ from longrein.core.attachments import MOST_FILES, Attachment
 from longrein.core.errors import RefusedError
 from longrein.core.settings import Limits
 from longrein.core.values import Status
-from longrein.server.access import ID, After, Body, Cursor, Here, Json, OwnRun, PageSize, Who, page, shown
+from longrein.server.access import ID, After, Body, Cursor, EventCount, Here, Json, OwnRun, PageSize, Who, page, shown
 from longrein.server.streams import as_json, event_stream, resumed_after
 
 router = APIRouter(prefix="/runs", tags=["runs"])
@@ -103,9 +103,9 @@ async def get_transcript(run: OwnRun) -> Json:
 
 
 @router.get("/{run_id}/events")
-async def get_timeline(run: OwnRun, after: After = 0) -> Json:
+async def get_timeline(run: OwnRun, after: After = 0, limit: EventCount = 1000) -> Json:
     """It holds no content. Give the `cursor` as `after` to get only newer events."""
-    events = await run.events(after)
+    events = (await run.events(after))[:limit]
     return {"items": list(map(as_json, events)), "cursor": events[-1].seq if events else after}
 
 
