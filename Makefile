@@ -4,13 +4,29 @@ READY := .venv/ready
 NODE_READY := tests/node/node_modules/ready
 PEERS_READY := $(patsubst bench/pins/%.txt,build/peers/%/ready,$(wildcard bench/pins/*.txt))
 
-.PHONY: demo test lint format bench bench-fleet bench-server fuzz-api llama constraints
+.PHONY: demo test lint format bench bench-fleet bench-server sweep mutants surface format-fixture fuzz-api llama constraints
 
 demo: $(READY)
 	$(BIN)/longrein demo
 
 test: $(READY) $(NODE_READY)
 	$(BIN)/pytest -n auto $(ARGS)
+
+# Kill a scenario before and after every one of its commits, on both databases.
+sweep: $(READY)
+	SWEEP=all $(BIN)/pytest --timeout=0 tests/test_sweep.py
+
+# Break each promise on purpose, and see a test fail.
+mutants: $(READY)
+	$(BIN)/python tests/mutants.py
+
+# Record additions to the public names, flags and routes.
+surface: $(READY)
+	$(BIN)/python tests/formats/surface.py > tests/formats/surface.txt
+
+# Write the fixture of a new storage format.
+format-fixture: $(READY)
+	$(BIN)/python tests/formats/write.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -18,8 +18,8 @@ from contenders import HERE, provider, scratch
 from tables import MACHINE, at_most, table, verdicts
 
 from longrein import Runtime
-from longrein.administration import Administration
 from longrein.blocking import block
+from longrein.hosting.administration import Administration
 
 sys.path.append(str(HERE.parent / "tests"))
 from services import Postgres, Temporal

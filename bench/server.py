@@ -23,7 +23,7 @@ import aiohttp
 import copies
 
 from longrein import Runtime
-from longrein.administration import Administration
+from longrein.hosting.administration import Administration
 
 HERE = Path(__file__).resolve().parent
 CONFIG = """

@@ -6,8 +6,8 @@ import httpx
 from support import eventually
 
 from longrein import Runtime
-from longrein.administration import Administration
 from longrein.blocking import block
+from longrein.hosting.administration import Administration
 
 AT_WORK = ("queued", "running", "waiting")
 

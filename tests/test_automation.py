@@ -18,7 +18,7 @@ from longrein.admission import Arrival
 from longrein.automation import deliveries, firing
 from longrein.automation.jobs import Jobs, NewSchedule, NewTrigger
 from longrein.core.values import Address
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.journal import jobs
 from longrein.testing.provider import call
 

@@ -5,7 +5,7 @@ import asyncio
 from support import agent_for, write
 
 from longrein import Policy, Runtime, tool
-from longrein.conversations import Conversations
+from longrein.hosting.conversations import Conversations
 from longrein.testing.provider import call
 
 ASK_WRITES = '[[rules]]\ntool = "write_file"\naction = "ask"\n'

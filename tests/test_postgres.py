@@ -14,7 +14,7 @@ from services import PASSWORD, free_port
 from support import Held, agent_for, eventually, results, write
 
 from longrein import Policy, Runtime, StorageError, config
-from longrein.conversations import Conversations
+from longrein.hosting.conversations import Conversations
 from longrein.testing.provider import Reply, call
 
 APPLICATION = """

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from longrein.core.errors import ConfigError, RefusedError, TooManyError
 from longrein.core.text import clean, shorten
 from longrein.core.textfile import decode
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.journal import jobs
 from longrein.journal.database import Connection
 from longrein.models.providers import Redactor

@@ -19,7 +19,7 @@ from longrein.core.errors import ConfigError, LongreinError, RefusedError, Stora
 from longrein.core.replies import Reply
 from longrein.core.state import ACTIVE, ENDED
 from longrein.core.values import Cause
-from longrein.installation import Installation, lowered
+from longrein.hosting.installation import Installation, lowered
 from longrein.journal import jobs, outbox
 from longrein.journal.database import Connection
 from longrein.journal.jobs import Firing, Job

@@ -6,7 +6,7 @@ from longrein.core import limits, money
 from longrein.core.errors import RefusedError
 from longrein.core.settings import Limits
 from longrein.core.state import ENDED, RunState
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.journal import tables
 from longrein.journal.database import Connection
 from longrein.journal.jobs import Job

@@ -13,7 +13,7 @@ from longrein.core.errors import ConfigError, NotFoundError, RefusedError
 from longrein.core.settings import Limits, Setting
 from longrein.core.text import clean, shorten
 from longrein.core.values import Address
-from longrein.installation import Caller, Installation, lowered
+from longrein.hosting.installation import Caller, Installation, lowered
 from longrein.journal import jobs
 from longrein.journal.database import Connection
 from longrein.journal.jobs import LONGEST_PROMPT, Job, Terms

@@ -10,17 +10,17 @@ import time
 from functools import partial
 from weakref import WeakValueDictionary
 
-from longrein import chatting, deciding
 from longrein.admission import Arrival
 from longrein.channels.protocol import Channel, Received, reason
 from longrein.channels.sending import SHOWN_HASH, Sender
 from longrein.config import ChannelTable
-from longrein.conversations import Conversation
 from longrein.core import attachments
 from longrein.core.errors import ConfigError, LongreinError, RefusedError, StorageError
 from longrein.core.replies import Button, Reply
 from longrein.core.text import clean, count
-from longrein.installation import Caller, Installation
+from longrein.hosting import chatting, deciding
+from longrein.hosting.conversations import Conversation
+from longrein.hosting.installation import Caller, Installation
 from longrein.journal import deliveries, outbox
 from longrein.journal.database import Connection
 from longrein.models.providers import is_key_variable

@@ -15,7 +15,7 @@ from longrein.core.errors import NotFoundError
 from longrein.core.replies import Button, Reply, fenced
 from longrein.core.text import count, some
 from longrein.core.values import Address
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.journal.outbox import Posted
 from longrein.run import Run
 

@@ -156,7 +156,7 @@ TRIGGER = _trigger_commands() + _shared_commands("trigger")
 
 def _jobs(cli: Cli, kind: "Kind") -> "Jobs":
     from longrein.automation.jobs import Jobs
-    from longrein.installation import Installation
+    from longrein.hosting.installation import Installation
 
     return Jobs(Installation(cli.config_file), kind, None, cli.user)
 

@@ -10,7 +10,6 @@ from typer import Option
 
 from longrein import diagnosis
 from longrein.blocking import block
-from longrein.chatting import Chat
 from longrein.cli import agents, report
 from longrein.cli.context import Cli
 from longrein.cli.following import attend
@@ -21,6 +20,7 @@ from longrein.cli.running import take_up
 from longrein.core import money
 from longrein.core.errors import ConfigError, RefusedError
 from longrein.core.limits import DEFAULT_COST
+from longrein.hosting.chatting import Chat
 from longrein.run import Run
 
 

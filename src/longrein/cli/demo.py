@@ -17,7 +17,6 @@ from typing import Annotated, Any
 from typer import Option
 
 from longrein import diagnosis
-from longrein.administration import Administration
 from longrein.agent import Agent
 from longrein.blocking import block
 from longrein.cli import report
@@ -27,7 +26,8 @@ from longrein.cli.output import Output, styled
 from longrein.cli.render import coloured_diff
 from longrein.core.errors import ConfigError, LongreinError
 from longrein.core.settings import Sandbox
-from longrein.installation import Installation
+from longrein.hosting.administration import Administration
+from longrein.hosting.installation import Installation
 from longrein.models.providers import Model
 from longrein.run import Run
 from longrein.runtime import Runtime

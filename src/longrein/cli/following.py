@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import Any
 
 from longrein.blocking import block, submit
-from longrein.chatting import Chat, parse
 from longrein.cli import report
 from longrein.cli.context import Cli
 from longrein.cli.display import Display
@@ -20,6 +19,7 @@ from longrein.cli.reviewing import ask_to_apply
 from longrein.core.errors import LongreinError, RefusedError
 from longrein.core.state import ACTIVE, ENDED
 from longrein.core.views import Event
+from longrein.hosting.chatting import Chat, parse
 from longrein.run import Run
 from longrein.runtime import Runtime
 

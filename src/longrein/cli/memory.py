@@ -7,7 +7,7 @@ from typer import Argument, Option
 from longrein.blocking import block
 from longrein.cli.context import Cli
 from longrein.cli.output import styled
-from longrein.memories import Memories
+from longrein.hosting.memories import Memories
 
 Owner = Annotated[
     str | None, Option("--owner", metavar="USER", help="This user's memory, in place of the installation's own.")

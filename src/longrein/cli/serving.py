@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from longrein.administration import Administration
 from longrein.agent import Agent
 from longrein.blocking import block
 from longrein.cli import agents
 from longrein.cli.context import Cli
 from longrein.cli.output import styled
 from longrein.core.errors import ConfigError
+from longrein.hosting.administration import Administration
 from longrein.models.providers import is_local
 
 Agents = Annotated[list[str] | None, Option("--agent", metavar="MODULE:ATTRIBUTE", help="Have this Agent too.")]
@@ -32,7 +32,7 @@ def worker(
     metrics_host: Annotated[str, Option(metavar="HOST", help="The address for that.")] = "127.0.0.1",
 ) -> None:
     """Drive the runs that Temporal hands out."""
-    from longrein.installation import Installation
+    from longrein.hosting.installation import Installation
 
     _prepare(log_format)
     installation = Installation(cli.config_file, agents=_imported(cli, agent), worker=True)

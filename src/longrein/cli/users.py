@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from longrein.administration import LONGEST_PASSWORD, Administration, User
 from longrein.blocking import block
 from longrein.cli.context import Cli
 from longrein.cli.output import styled
 from longrein.core.textfile import decode
 from longrein.core.views import timestamp
+from longrein.hosting.administration import LONGEST_PASSWORD, Administration, User
 
 Name = Annotated[str, Argument(metavar="NAME")]
 PasswordStdin = Annotated[bool, Option("--password-stdin", help="Read a password from standard input.")]

@@ -14,7 +14,7 @@ from longrein.console.markdown import as_html
 from longrein.core.errors import LongreinError
 from longrein.core.state import ACTIVE, ENDED
 from longrein.core.views import Event
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.server.access import After, Here, Id, Json, OwnConversation, Who, shown
 from longrein.server.streams import as_json, while_allowed
 

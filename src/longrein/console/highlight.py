@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
@@ -12,7 +13,7 @@ Piece = tuple[str, str]
 """A CSS class, which may be empty, and text."""
 LONGEST_LINE, MOST_CHARACTERS = 1000, 100_000
 """More than this stays plain, since some lexers take quadratic time."""
-_CLASSES = (
+_CLASSES: tuple[tuple[Any, str], ...] = (
     (Comment, "comment"), (Keyword, "keyword"), (Operator.Word, "keyword"), (String, "string"), (Number, "number"),
     (Name.Function, "title"), (Name.Class, "title"), (Name.Decorator, "title"), (Generic.Heading, "title"),
     (Generic.Subheading, "title"), (Name.Builtin, "number"), (Name.Tag, "tag"), (Name.Attribute, "number"),

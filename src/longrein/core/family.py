@@ -83,10 +83,12 @@ def purses(members: Sequence[Member], own: Member, units: Sequence[str]) -> Iter
     """Each limit of this run and its ancestors, with what is left of it for this run."""
     by_run = {one.run: one for one in members} | {own.run: own}
     everyone, above, keeping = list(by_run.values()), by_run.get(own.run), own.saves
+    follower: Member | None = None
     while above:
+        ruling = follower or above  # a follow-up's limits stand for those that it shares, so a resume can raise them
         shared = [above, *below(everyone, above.run)]
         for unit in units:
-            if limit := getattr(above.limit, unit):
+            if limit := getattr(ruling.limit, unit):
                 held = sum(getattr(one.held, unit) for one in shared if one.status in ACTIVE)
                 # A stopped run's call is booked at its worst case, but only if a driver ever comes to close it.
                 lost = sum(getattr(one.held, unit) for one in shared if one.status not in ACTIVE)
@@ -102,6 +104,7 @@ def purses(members: Sequence[Member], own: Member, units: Sequence[str]) -> Iter
                     sharers=sum(one.status in ACTIVE for one in shared),
                     keeps=not (above is own and own.saves),
                 )
+        follower = ruling if above.follows else None
         keeping, above = not above.follows, by_run.get(above.parent or "")
 
 

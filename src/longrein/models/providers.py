@@ -217,13 +217,13 @@ def suggested_model() -> str | None:
     return next(usable, None)
 
 
-def _is_key_variable(name: str) -> bool:
+def is_key_variable(name: str) -> bool:
     return name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BOT_TOKEN", "_APP_TOKEN", "_APP_SECRET"))
 
 
 def keyless_environment() -> dict[str, str]:
     """For a program of the operator's. It still learns which database is meant."""
-    kept = {name: value for name, value in os.environ.items() if not _is_key_variable(name) and name != "PGPASSWORD"}
+    kept = {name: value for name, value in os.environ.items() if not is_key_variable(name) and name != "PGPASSWORD"}
     if url := kept.get("LONGREIN_DATABASE"):
         kept["LONGREIN_DATABASE"] = _URL_PASSWORD.sub(r"\1", url)
     return kept
@@ -242,7 +242,7 @@ class Redactor:
         known = {
             *keys,
             *_database_passwords(),
-            *(value for name, value in os.environ.items() if _is_key_variable(name)),
+            *(value for name, value in os.environ.items() if is_key_variable(name)),
         }
         self._keys = sorted({k.strip() for k in known if k and len(k.strip()) >= SHORTEST_SECRET}, key=len)[::-1]
 

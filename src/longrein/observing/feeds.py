@@ -28,7 +28,7 @@ def wanted(otel: Otel | None) -> list[Feed[Commit]]:
         try:
             found += filter(None, [_spans_as_set(otel)])
         except ImportError:
-            _warn("No spans are sent, since a package is missing. Install it: pip install 'longrein[otel]'")
+            _warn("No spans are sent, since a package is missing. In a clone: pip install '.[otel]'")
         except Exception as error:  # its text may quote a header with a key
             _warn(f"No spans are sent ({type(error).__name__}). Check the OTEL_ variables.")
     return found

@@ -7,8 +7,8 @@ from fastapi import Depends, Path, Query
 from pydantic import BaseModel, ConfigDict
 from starlette.requests import HTTPConnection
 
-from longrein.conversations import Conversation
-from longrein.installation import Caller, Installation
+from longrein.hosting.conversations import Conversation
+from longrein.hosting.installation import Caller, Installation
 from longrein.run import Run
 
 Json = dict[str, Any]

@@ -8,7 +8,7 @@ from ag_ui import core as ag
 from ag_ui.encoder import EventEncoder
 
 from longrein.core.views import Event
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.server.access import shown
 from longrein.server.agui_threads import interrupts
 from longrein.server.exchange import Fault, Telling, Words

@@ -9,11 +9,11 @@ from ag_ui import core as ag
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from longrein import deciding
 from longrein.core.attachments import Attachment
 from longrein.core.errors import ConfigError, NotFoundError, RefusedError
 from longrein.core.text import shorten
-from longrein.installation import Caller, Installation
+from longrein.hosting import deciding
+from longrein.hosting.installation import Caller, Installation
 from longrein.run import Run
 from longrein.server import exchange
 from longrein.server.access import Json

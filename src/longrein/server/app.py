@@ -15,7 +15,7 @@ from longrein.automation import firing
 from longrein.channels import hub
 from longrein.console import routes as console
 from longrein.core.errors import RefusedError
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.server import (
     admin,
     agui,

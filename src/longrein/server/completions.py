@@ -16,7 +16,7 @@ from longrein.core.attachments import Attachment
 from longrein.core.errors import ConfigError
 from longrein.core.state import ACTIVE
 from longrein.core.text import shorten
-from longrein.installation import Caller, Installation
+from longrein.hosting.installation import Caller, Installation
 from longrein.run import Run
 from longrein.server import exchange
 from longrein.server.access import Here, Json, Who, shown

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from longrein.chatting import Obeyed
 from longrein.core.errors import ConfigError
 from longrein.core.modes import MODES
-from longrein.installation import Caller, Installation
+from longrein.hosting.chatting import Obeyed
+from longrein.hosting.installation import Caller, Installation
 from longrein.server.access import (
     After,
     Body,

@@ -15,7 +15,7 @@ from longrein.core.attachments import Attachment
 from longrein.core.errors import ConfigError, LongreinError, NotFoundError
 from longrein.core.text import count, middle_out, shorten, some
 from longrein.core.views import Event, timestamp
-from longrein.installation import Installation
+from longrein.hosting.installation import Installation
 from longrein.run import Run
 from longrein.server.streams import while_allowed
 from longrein.snapshot import Approval

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from longrein.automation.deliveries import LARGEST_PAYLOAD
 from longrein.core.errors import LongreinError, RefusedError
 from longrein.core.text import parse_json
-from longrein.installation import Caller, Installation
+from longrein.hosting.installation import Caller, Installation
 from longrein.server.problems import refusal
 
 COOKIE, CSRF_HEADER = "longrein_session", "x-csrf-token"

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from longrein.memories import Memories
+from longrein.hosting.memories import Memories
 from longrein.server.access import Here, Id, Json, Who, page
 
 router = APIRouter(tags=["memory"])

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Response
 from pydantic import Field, StrictBool
 
-from longrein import deciding
 from longrein.changeset import ChangeSet
 from longrein.core.errors import NotFoundError, RefusedError
-from longrein.installation import Caller
+from longrein.hosting import deciding
+from longrein.hosting.installation import Caller
 from longrein.run import Run
 from longrein.server.access import Body, Cursor, Here, Id, Json, PageSize, Who, page
 

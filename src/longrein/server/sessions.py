@@ -10,7 +10,7 @@ from pydantic import Field
 from longrein.core.errors import RefusedError, TooManyError
 from longrein.core.modes import MODES
 from longrein.core.policy import ALL_AGENTS
-from longrein.installation import Caller, Installation
+from longrein.hosting.installation import Caller, Installation
 from longrein.server.access import Body, Here, Json, Who, page
 from longrein.server.guard import COOKIE, csrf_token
 

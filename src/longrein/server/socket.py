@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 
-from longrein import deciding
 from longrein.core.errors import ConfigError, LongreinError, RefusedError
 from longrein.core.text import explain, parse_json
-from longrein.installation import Caller, Installation
+from longrein.hosting import deciding
+from longrein.hosting.installation import Caller, Installation
 from longrein.server.access import After, Body, Here, Id, Json, Who, shown
 from longrein.server.conversations import Message, send
 from longrein.server.guard import LARGEST_UPLOAD, identify

@@ -6,7 +6,7 @@ from typing import Any
 from longrein.changeset import ChangeSet
 from longrein.core.errors import NotFoundError, RefusedError
 from longrein.core.text import shorten
-from longrein.installation import Caller, Installation
+from longrein.hosting.installation import Caller, Installation
 from longrein.run import Run
 from longrein.snapshot import Approval
 

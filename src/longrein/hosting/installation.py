@@ -9,12 +9,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from longrein import chatting, config
-from longrein.administration import Administration, User
+from longrein import config
 from longrein.admission import Arrival
 from longrein.agent import Agent
-from longrein.chatting import Chat, Obeyed
-from longrein.conversations import Conversation, Conversations
 from longrein.core import limits, money
 from longrein.core.errors import ConfigError, NotFoundError, RefusedError
 from longrein.core.policy import Role
@@ -22,6 +19,10 @@ from longrein.core.settings import Limits
 from longrein.core.text import shorten, suggest
 from longrein.engine.definition import Definition
 from longrein.engine.sweeper import sweep
+from longrein.hosting import chatting
+from longrein.hosting.administration import Administration, User
+from longrein.hosting.chatting import Chat, Obeyed
+from longrein.hosting.conversations import Conversation, Conversations
 from longrein.journal.journal import Journal
 from longrein.journal.opening import Server
 from longrein.models.providers import Model

@@ -1,0 +1,1 @@
+"""What the doors share in a process that stays: users, conversations, decisions and the chat commands."""

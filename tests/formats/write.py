@@ -1,0 +1,79 @@
+"""Writes this version's format as a fixture for test_formats.py: `make format-fixture`."""
+
+import asyncio
+import os
+import re
+import sqlite3
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+from test_formats import FIRST_FILES, PASSWORD, answer, configure, places
+
+from longrein.automation.jobs import Jobs, NewSchedule
+from longrein.hosting.installation import Installation
+from longrein.journal.schema import FORMAT
+from longrein.testing import Provider
+
+LONG_AGO = 1_735_732_800
+"""Noon on 1 January 2025, so that the schedule is overdue by any machine's clock."""
+
+
+async def work():
+    async with Installation() as here:
+        await here.administration.add_user("editor-1", "editor", PASSWORD, by="tests")
+        user = here.caller(await here.administration.user("editor-1"))
+        applied = await (await here.start(user, "applied", run_id="applied")).wait()
+        await applied.changeset.apply(applied.changeset.hash, by=user.name)
+        for goal, status in ("staged", "awaiting_review"), ("parked", "needs_approval"):
+            assert (await (await here.start(user, goal, run_id=goal)).wait()).status == status
+        await Jobs(here, "schedule", user).add(NewSchedule(prompt="scheduled", cron="0 9 1 1 *"))
+
+
+def literal(value):
+    if isinstance(value, bytes):
+        return f"CAST({literal(value.decode())} AS BLOB)"  # as text, so that it can be read
+    return "NULL" if value is None else "'" + value.replace("'", "''") + "'" if isinstance(value, str) else repr(value)
+
+
+def dump(db):
+    """Python's own dump cannot restore a full-text index. Its inner tables are made with it."""
+    for name in "application_id", "user_version":
+        yield f"PRAGMA {name} = {db.execute(f'PRAGMA {name}').fetchone()[0]};"
+    made = db.execute("SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid").fetchall()
+    for type, name, sql in made:
+        if not name.startswith(("sqlite_", "memory_index_")):
+            yield re.sub(r"\n +", "\n    ", sql) + ";"
+            for row in db.execute(f"SELECT * FROM {name}") if type == "table" else ():
+                yield f"INSERT INTO {name} VALUES ({', '.join(map(literal, row))});"
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name, Provider(then=answer) as provider:
+        home, folder = Path(name, "home").resolve(), Path(name, "project").resolve()
+        home.mkdir(), folder.mkdir()
+        for key, content in FIRST_FILES.items():
+            (folder / key).write_text(content)
+            (folder / key).chmod(0o644)
+        configure(home, folder, provider)
+        clock, shift = time.time, LONG_AGO - time.time()
+        alone = {"LONGREIN_HOME": str(home), "HOME": name, "PATH": os.defpath}
+        with patch.dict(os.environ, alone, clear=True), patch("time.time", lambda: clock() + shift):
+            asyncio.run(work())
+        with closing(sqlite3.connect(home / "longrein.db")) as db:
+            text = "\n".join(dump(db))
+        for mark, place in places(home, folder, provider).items():
+            text = text.replace(place, mark)
+        assert Path(name).name not in text and "127.0.0.1" not in text and sys.prefix not in text
+    heading = f"-- A journal of format {FORMAT}, from write.py. Once that format is released, this file never changes."
+    Path(__file__).with_name(f"{FORMAT}.sql").write_text(f"{heading}\n{text}\n")
+
+
+if __name__ == "__main__":
+    os.umask(0o022)
+    main()

@@ -1,0 +1,146 @@
+"""The application that the crash sweep kills: a person who sees two runs through, applies their work and undoes it.
+
+Each line of standard input is one life of it. The first runs here, which warms this process, and the others in forks.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from billing import PRICE
+from support import tree
+
+from longrein import Agent, Context, Limits, Runtime, Sandbox, tool
+from longrein.journal.database import Database
+
+LIMITS = {"solo": "0.4", "team": "0.25"}
+
+
+class Diary:
+    """What happened outside the journal. It outlives a kill."""
+
+    def __init__(self, place):
+        self.path = Path(place, "diary")
+        self.path.touch()
+
+    def write(self, *entry):
+        with self.path.open("a") as file:
+            file.write(json.dumps(entry) + "\n")
+
+    def read(self, kind):
+        return [rest for first, *rest in map(json.loads, self.path.read_text().splitlines()) if first == kind]
+
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Commits:
+    """Counts commits, and dies at one. Writes that would share a commit get one each, which only adds places to die."""
+
+    count, fatal = 0, None
+
+    def install(self):
+        start = Database._start
+
+        def start_wrapped(database):
+            commit = database._commit
+            database._commit = lambda jobs: [done for job in jobs for done in self._one(commit, job)]
+            start(database)
+
+        Database._start = start_wrapped
+
+    def _one(self, commit, job):
+        self.count += 1
+        done = commit([job, (die, None)] if self.fatal == [self.count, "before"] else [job])  # inside the transaction
+        if self.fatal == [self.count, "after"]:
+            die()
+        return done
+
+
+def agents(diary, folder, url, form):
+    @tool
+    async def pay(name: str) -> str:
+        diary.write("paid", name)
+        return f"paid {name}"
+
+    @tool(approval=True)
+    async def send(name: str) -> str:
+        diary.write("paid", name)
+        return f"paid {name}"
+
+    @tool(idempotent=True)
+    async def note(name: str, context: Context) -> str:
+        diary.write("noted", name, context.idempotency_key)
+        return f"noted {name}"
+
+    shared = {"base_url": url, "price": PRICE, "max_output": 400, "tools": [pay, send, note]}
+    shared |= {"workspace": folder, "sandbox": Sandbox(mode=form), "project_context": False}
+    return [
+        Agent("openai-chat:mock", name=name, mode=mode, workers=2, limits=Limits(cost=LIMITS[name]), **shared)
+        for name, mode in (("solo", "react"), ("team", "team"))
+    ]
+
+
+async def live(place, database, url, form):
+    """What has been acknowledged is never asked for again, so if it were lost, the work would not end as it must."""
+    diary, folder = Diary(place), Path(place, "project")
+    solo, team = agents(diary, folder, url, form)
+
+    async def once(name, action):
+        if [name] not in diary.read("acknowledged"):
+            diary.write("asked", name)
+            await action()
+            diary.write("acknowledged", name)
+            diary.write("folder", name, repr(sorted(tree(folder).items())))
+
+    async def approve():
+        for approval in run.approvals:
+            await run.approve(approval.id)
+
+    async def compact():
+        if run.status == "needs_approval":
+            await run.compact()
+
+    async def undo():
+        if run.changeset.status != "undone":
+            await run.changeset.undo()
+
+    async with Runtime(database, agents=[solo, team], take_over=False) as runtime:
+        diary.write("folder", "opened", repr(sorted(tree(folder).items())))
+        await once("solo", lambda: runtime.start(solo, "solo", run_id="solo", conversation_id="c"))
+        run = await (await runtime.get("solo")).wait()
+        await once("compact", compact)
+        await once("approve", approve)
+        await run.wait()
+        await once("team", lambda: runtime.start(team, "team", run_id="team", conversation_id="c"))
+        run = await (await runtime.get("team")).wait()
+        await once("apply", lambda: run.changeset.apply(run.changeset.hash))
+        await once("undo", undo)
+
+
+def main():
+    commits = Commits()
+    commits.install()
+    for number, line in enumerate(sys.stdin):
+        commits.count, (commits.fatal, *arguments) = 0, json.loads(line)
+        if number == 0:
+            asyncio.run(asyncio.wait_for(live(*arguments), 60))
+            print(commits.count, flush=True)
+        elif child := os.fork():
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        else:
+            try:
+                asyncio.run(asyncio.wait_for(live(*arguments), 60))
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
