@@ -344,6 +344,19 @@ def test_an_admin_sees_usage_and_changes_rules_users_and_switches(server, model,
     expect(person.page.locator("tbody tr")).to_have_text([re.compile("Setting changed.*off.*admin-1")])
 
 
+def test_a_person_reads_filters_and_deletes_what_is_remembered(server, model, enter):
+    script = call("remember", text="likes <b>tea</b>"), call("remember", text="takes the train"), "ok"
+    editor = server.configure(scripted(model, *script), "memory = true", workspace=False).start().user()
+    editor.run()
+    person = enter("editor-1", "editor", "#/memory")
+    person.page.get_by_label("Filter").fill("TEA")
+    expect(person.page.locator("tbody tr")).to_have_text([re.compile("likes <b>tea</b>")])
+    person.press("Forget")
+    person.press("Confirm")
+    person.sees("No entry matches")
+    assert [entry["text"] for entry in editor.call("GET", "/memory")["items"]] == ["takes the train"]
+
+
 def test_the_consoles_own_routes_show_nothing_of_another_user(server, model):
     from websockets.exceptions import InvalidStatus
     from websockets.sync.client import connect

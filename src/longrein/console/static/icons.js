@@ -5,6 +5,7 @@ const PATHS = {
   alert: "M8 2.2 14.2 13.2H1.8zM8 6.5v3M8 11.4v.1",
   audit: "M5.5 4h8M5.5 8h8M5.5 12h8M2.5 4h.1M2.5 8h.1M2.5 12h.1",
   bolt: "M9 1.75 3.5 9H8l-1 5.25L12.5 7H8z",
+  bookmark: "M4 2h8v12l-4-3-4 3z",
   branch: "M4 2v6a3 3 0 0 0 3 3h6M10.5 8.5 13 11l-2.5 2.5",
   chart: "M2 13.5h12M4 11V7.5M8 11V2.5M12 11V5.5",
   check: "M3 8.5 6.5 12 13 4.5",

@@ -5,6 +5,7 @@ export const PAGES = [
   { path: "", module: "home", title: "Home", icon: "home" },
   { path: "schedules", module: "schedules", title: "Schedules", icon: "clock" },
   { path: "triggers", module: "triggers", title: "Triggers", icon: "bolt" },
+  { path: "memory", module: "memory", title: "Memory", icon: "bookmark" },
   { path: "usage", module: "usage", title: "Usage", icon: "chart" },
   { path: "rules", module: "rules", title: "Rules", icon: "shield", right: "admin" },
   { path: "users", module: "users", title: "Users", icon: "users", right: "admin" },
