@@ -481,7 +481,7 @@ def test_a_write_that_a_crash_cut_off_is_finished_once_the_agent_is_there(cli, m
         "import asyncio, sys; from longrein import Agent, Runtime, config\n"
         "async def main():\n"
         "    file = config.load()\n"
-        "    agent = Agent(**file.agent(model='openai-chat:mock'), origin={'config': str(file.path)})\n"
+        "    agent = Agent(**file.agent(model='openai-chat:mock'), _origin={'config': str(file.path)})\n"
         "    async with Runtime(agents=[agent]): pass\n"
         "asyncio.run(main())"
     )

@@ -52,7 +52,7 @@ def for_new_run(cli: Cli, flags: AgentFlags, limits: Limits | None) -> Agent:
         unattended=flags.unattended or agent.unattended,
         limits=limits.over(agent.limits) if limits else agent.limits,
         sandbox=Sandbox(**sandbox),
-        origin=origin | ({"base_url": "flag"} if flags.base_url else {}),
+        _origin=origin | ({"base_url": "flag"} if flags.base_url else {}),
     )
 
 
@@ -99,13 +99,13 @@ def for_stored_run(settings: config.Config, setup: Setup, reference: str | None,
     named = {model.name for model in agent.models}
     dropped = (settings.model(route.model) for route in setup.routes[1:] if route.model not in named)
     return replace(
-        agent, fallback=(*agent.models[1:], *dropped), name=setup.agent, origin=origin, base_url=base_url or kept
+        agent, fallback=(*agent.models[1:], *dropped), name=setup.agent, _origin=origin, base_url=base_url or kept
     )
 
 
 def importable(settings: config.Config, reference: str, folder: str) -> Agent:
     """With where it came from, so that another process can carry its runs on."""
-    return replace(_imported(settings, reference, folder, None), origin={"import": reference, "from": folder})
+    return replace(_imported(settings, reference, folder, None), _origin={"import": reference, "from": folder})
 
 
 def _imported(settings: config.Config, reference: str, folder: str, model: str | None) -> Agent:

@@ -1,12 +1,12 @@
 """Approvals: the fold rules, a person's decision, and what the stored ones mean for a call."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from longrein.core import events as ev
 from longrein.core.errors import NotFoundError, RefusedError
-from longrein.core.state import ApprovalState, State
+from longrein.core.state import ApprovalState, Rules, State
 from longrein.core.values import Call
 
 PENDING = (
@@ -139,7 +139,7 @@ def closed(state: State, run: str) -> State:
     return _put(state, [a._replace(status="closed") for a in own if a.status == "open"] + unused)
 
 
-RULES: Mapping[type[ev.Event], Callable[[State, Any, float], State]] = {
+RULES: Rules = {
     ev.ApprovalRequested: _requested,
     ev.ApprovalDecided: _decided,
     ev.GrantRevoked: _revoked,

@@ -1,15 +1,14 @@
 """A parent's side of its children: the fold rules, when it waits, and what a child starts with."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
 
 from longrein.core import events as ev
 from longrein.core import limits, spending
 from longrein.core.actions import Action, Gather, Spawn, write
 from longrein.core.settings import Limits
-from longrein.core.state import ENDED, Child, RunState, State
+from longrein.core.state import ENDED, Child, Rules, RunState, State
 from longrein.core.values import Kin, Setup
 
 MOST_DEPTH, MOST_CHILDREN = 2, 8
@@ -158,7 +157,7 @@ def _heard(state: State, event: ev.ChildHeard, time: float) -> State:
     return state._replace(run=run, size=spending.grown(state.size, event.text, 2 * spending.MESSAGE_FRAMING))
 
 
-RULES: Mapping[type[ev.Event], Callable[[State, Any, float], State]] = {
+RULES: Rules = {
     ev.ChildRequested: _requested,
     ev.ChildSpawned: _spawned,
     ev.ChildChanged: _changed,

@@ -1,11 +1,8 @@
 """Goals: while one is open, only `finish` or a limit ends the run."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 from longrein.core import events as ev
 from longrein.core.actions import Action, write
-from longrein.core.state import RunState, State
+from longrein.core.state import Rules, RunState, State
 from longrein.core.text import middle_out
 from longrein.core.values import Failure, Goal
 
@@ -55,7 +52,7 @@ def _round_ended(state: State, event: ev.RoundEnded, time: float) -> State:
     )
 
 
-RULES: Mapping[type[ev.Event], Callable[[State, Any, float], State]] = {
+RULES: Rules = {
     ev.GoalSet: _set,
     ev.GoalClosed: _closed,
     ev.RoundEnded: _round_ended,

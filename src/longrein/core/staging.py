@@ -1,11 +1,10 @@
 """The fold rules for change sets, and how a change set is described to the model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from longrein.core import events as ev
-from longrein.core.state import Changes, State
+from longrein.core.state import Changes, Rules, State
 from longrein.core.text import some
 from longrein.core.values import Entry
 
@@ -128,7 +127,7 @@ def _discarded(state: State, event: ev.ChangesDiscarded, time: float) -> State:
     return _tell(state._replace(left=left), f"The user discarded your changes to {some(changes.entries)}.")
 
 
-RULES: Mapping[type[ev.Event], Callable[[State, Any, float], State]] = {
+RULES: Rules = {
     ev.ChangesStaged: _staged,
     ev.SandboxChosen: _sandbox_chosen,
     ev.FileSeen: _seen,

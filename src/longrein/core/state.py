@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -319,6 +319,15 @@ class State(NamedTuple):
         if ahead and ahead.status == "needs_approval":
             return ahead.parked_until is None or now < ahead.parked_until
         return ahead is not None and ahead.status not in ACTIVE and (run is ahead or ahead.status not in ENDED)
+
+
+Rules = Mapping[type[ev.Event], Callable[[State, Any, float], State]]
+"""By kind of event, what makes the next state from a state, the event and its time."""
+
+
+def on_run(rule: Callable[[RunState, Any, float], RunState]) -> Callable[[State, Any, float], State]:
+    """A rule that changes only the current run."""
+    return lambda state, event, time: state._replace(run=rule(state.current, event, time))
 
 
 def _copy_quickly(kind: Any) -> None:

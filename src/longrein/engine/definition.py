@@ -76,7 +76,7 @@ class Definition(Generic[Output]):
     max_output: int | None = None
     context_window: int | None = None
     price: Price | None = None
-    origin: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _origin: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Stored with each run, for a door that must find this agent again in another process."""
 
     def __post_init__(self) -> None:
@@ -247,8 +247,8 @@ class Definition(Generic[Output]):
 
     def stands_for(self, setup: Setup) -> bool:
         """Whether this agent, which has the right name, may drive a run. Most agents are named "default"."""
-        same = all(self.origin.get(key) == setup.origin.get(key) for key in ("import", "config"))
-        return same or not (setup.custom or "import" in self.origin or "import" in setup.origin)
+        same = all(self._origin.get(key) == setup.origin.get(key) for key in ("import", "config"))
+        return same or not (setup.custom or "import" in self._origin or "import" in setup.origin)
 
     def setup(self) -> Setup:
         """What a new run keeps of this agent. Raises ConfigError if it could not start."""
@@ -281,7 +281,7 @@ class Definition(Generic[Output]):
             )
             or not self.project_context
             or self.documents is not None,
-            origin=dict(self.origin),
+            origin=dict(self._origin),
         )
 
 

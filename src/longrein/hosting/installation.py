@@ -90,7 +90,7 @@ class Installation:
         self._engine = self.runtime._engine
         self.runtime._own_policy = False  # it is the file's, which any process can read
         self._given = {
-            name: replace(a, origin={**a.origin, "door": "server"}) for name, a in self._engine.agents.items()
+            name: replace(a, _origin={**a._origin, "door": "server"}) for name, a in self._engine.agents.items()
         }
         self._engine.agents = self._agents_of(self.config)
         self.administration, self.conversations = Administration(self.runtime), Conversations(self.runtime)
@@ -260,7 +260,7 @@ class Installation:
         spare = tuple(map(settings.model, settings.file.models))
         for name in "default", *settings.file.agents:
             try:
-                found[name] = _Configured(**settings.agent(name, folder=None), origin=origin, spare=spare)
+                found[name] = _Configured(**settings.agent(name, folder=None), _origin=origin, spare=spare)
             except ConfigError as error:
                 if error.code != "no_model":
                     raise
