@@ -1,7 +1,7 @@
 """The derived tables, worked out afresh from the events alone, to compare with what is stored."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from longrein.core import budget, family
@@ -14,8 +14,9 @@ from longrein.journal import tables
 COLUMNS = {
     "conversations": "id, due, writing",
     "runs": "id, conversation, owner, parent, status",
-    "ledger": "run, number, state, cost, input, output",
+    "ledger": "run, number, model, state, cost, input, output",
     "accounts": "id, spent, held",
+    "spending": "owner, day, agent, model, calls, input, output, cost, uncertain",
     "approvals": "id, run, scope, resource, status",
     "family": "run, root, member",
     "changesets": "id, conversation",
@@ -25,6 +26,7 @@ COLUMNS = {
 class Entry(NamedTuple):
     run: str
     number: int
+    model: str
     state: str
     cost: int | None
     input: int = 0
@@ -54,7 +56,7 @@ class Folded:
         for records in self.records.values():
             for _, at, run, event in records:
                 if isinstance(event, ev.ModelCalled):
-                    found.append((Entry(run, event.number, "reserved", event.cost), at))
+                    found.append((Entry(run, event.number, event.model, "reserved", event.cost), at))
                 elif isinstance(event, ev.ModelReplied | ev.ModelFailed):
                     entry, reserved_at = found.pop()
                     assert entry.state == "reserved", "a call was settled twice"
@@ -97,7 +99,16 @@ class Folded:
             for account in budget.accounts(self.runs[entry.run].request.owner, at) if entry.cost is not None else ():
                 (held if entry.state == "reserved" else spent)[account] += entry.cost
         rows["accounts"] = [(account, spent[account], held[account]) for account in {*spent, *held}]
-        return rows | {"ledger": [tuple(entry) for entry, _ in calls]}
+        return rows | {"ledger": [tuple(entry) for entry, _ in calls], "spending": self._spending(calls)}
+
+    def _spending(self, calls):
+        days = defaultdict(list)
+        for entry, at in calls:
+            if entry.state in ("settled", "uncertain"):
+                request, cost = self.runs[entry.run].request, entry.cost or 0
+                day = request.owner or "", time.strftime("%Y-%m-%d", time.gmtime(at)), request.setup.agent, entry.model
+                days[day].append((1, entry.input, entry.output, cost, cost * (entry.state == "uncertain")))
+        return [(*day, *map(sum, zip(*amounts, strict=True))) for day, amounts in days.items()]
 
 
 def _settled(entry, end):
