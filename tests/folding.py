@@ -10,6 +10,7 @@ from longrein.core.decide import due
 from longrein.core.fold import fold
 from longrein.core.state import State
 from longrein.journal import tables
+from longrein.journal.directory import INSTALLATION
 
 COLUMNS = {
     "conversations": "id, due, writing",
@@ -40,6 +41,7 @@ class Folded:
         db.execute("BEGIN")
         try:
             self.stored = {t: db.execute(f"SELECT {names} FROM {t}").fetchall() for t, names in COLUMNS.items()}
+            self.stored["conversations"] = [row for row in self.stored["conversations"] if row[0] != INSTALLATION]
             self.records = {id: tables.records(db, id, 0) for id, *_ in self.stored["conversations"]}
         finally:
             db.rollback()

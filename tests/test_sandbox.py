@@ -90,18 +90,21 @@ def test_a_touched_file_does_not_hide_the_persons_later_edit(work, folder, form)
     assert results(provider)[1] == "mine\nalso mine\nx\n[Exit code 0.]" and run.changeset is None
 
 
-def test_an_edit_during_a_command_is_a_conflict_and_never_lost(work, folder, form):
-    sleep = f"sleep 0.0{int.from_bytes(os.urandom(4))}"
+def test_an_edit_during_a_command_is_a_conflict_and_never_lost(work, folder, form, tmp_path):
+    sleep, signals = f"sleep 0.1{int.from_bytes(os.urandom(4))}", tmp_path / "signals"
+    signals.mkdir()
     original = (folder / "a.txt").stat()
 
     def person():
         eventually(lambda: is_running(sleep + "2"))
         (folder / "a.txt").write_text("ONE\ntwo\nthree\n")
         os.utime(folder / "a.txt", ns=(original.st_atime_ns, original.st_mtime_ns))
+        (signals / "edited").touch()
 
     editor = threading.Thread(target=person)
     editor.start()
-    run, provider = work(sh(f"echo four >> a.txt; for i in $(seq 30); do {sleep}$((1+1)); done; sleep 1"), form=form)
+    command = f"echo four >> a.txt; until [ -e {signals}/edited ]; do {sleep}$((1+1)); done"
+    run, provider = work(sh(command), form=form, sandbox={"read": [str(signals)]})
     editor.join()
     assert "The user edited a.txt" in results(provider)[0]
     assert run.changeset.refresh() == ("a.txt",)

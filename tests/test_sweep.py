@@ -11,6 +11,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -46,6 +47,7 @@ class Model:
 
     def __init__(self, folder):
         self.folder, self.bills, self.asked, self.folders = folder, {name: Bill() for name in LIMITS}, [], []
+        self.heard = threading.Event()
         self.results = {}
         """By a call's tool and its `name`, every result that was shown for it."""
 
@@ -74,12 +76,15 @@ class Model:
         if "tools" not in request:
             return "summariser", Reply(f"Step {step} is done.")
         if "add_intents" in names(request):
+            if "x is done" in text:
+                self.heard.set()
             return "planner", Reply("ok") if "Added intents" in text else call("add_intents", intents=["x", "y"])
         who = request["messages"][1]["content"].split()[-1]
-        if who == "y":  # it works until the team's money is spent
+        if who == "y":  # it works until the team's money is spent, which must not be before x has had its share
+            assert not turns or self.heard.wait(50)
             return who, call("note", name=f"y{turns}")
         if who in ("child", "x"):
-            return who, Reply("done") if turns else together(write(f"{who}.txt", who), call("pay", name=who))
+            return who, Reply(f"{who} is done") if turns else together(write(f"{who}.txt", who), call("pay", name=who))
         step -= step == 2 and UNKNOWN in request["messages"][-1]["content"]  # a cut-off command's edits are dropped
         return "solo", replace(SOLO[step], text=f"Step {step + 1}. " + "Some words. " * 25)
 

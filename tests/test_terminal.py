@@ -144,6 +144,7 @@ def test_typing_during_chat_steers(terminal, cli, model):
     screen.see("›")
     screen.type("paint it\r")
     screen.see("type to steer")
+    eventually(lambda: screen.text and held.reached.is_set())
     screen.type("use bluf\x7fe\r")
     eventually(lambda: screen.text and "run_steered" in cli("events").out)
     screen.type("half typed")

@@ -13,6 +13,7 @@ from pathlib import Path
 from longrein.core.blobs import content_hash
 from longrein.core.errors import ConfigError, RefusedError, StorageError
 from longrein.journal import schema, tables
+from longrein.journal.database import UnreadableError
 from longrein.journal.sqlite import LOCK_TIMEOUT
 
 _PARTS = ("", "-wal", "-shm", "-journal")
@@ -92,7 +93,7 @@ def _checked_copy(source: Path, beside: Path, mode: str) -> Iterator[Path]:
                 db.execute("PRAGMA journal_mode = DELETE")  # one file, which can be read on a read-only disk
                 schema.migrate(db, copy)
                 _verify(db)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnreadableError) as error:
             raise _explained(error, source, beside) from None
         yield copy
 
@@ -109,7 +110,7 @@ def _verify(db: sqlite3.Connection) -> None:
             raise sqlite3.DatabaseError(f"the content {hash[:12]} has changed")
 
 
-def _explained(error: sqlite3.Error, source: Path, target: Path) -> StorageError:
+def _explained(error: sqlite3.Error | UnreadableError, source: Path, target: Path) -> StorageError:
     name = getattr(error, "sqlite_errorname", "")
     if name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")):
         return StorageError(
