@@ -1,14 +1,15 @@
 """One file's diff as numbered, highlighted rows, a page at a time."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Literal, NamedTuple
 
 from longrein.console.highlight import Piece, highlighted, lexer_for
 from longrein.server.access import Json
 
-LONGEST_LINE = 10_000
+LONGEST_LINE, PAGE_CHARACTERS = 10_000, 100_000
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 
 
@@ -51,7 +52,10 @@ class Diff:
         return cls(path, rows, *(sum(row.kind == kind for row in rows) for kind in ("added", "removed")))
 
     def page(self, start: int, size: int) -> list[Json]:
+        """Fewer rows than `size` where they are long."""
         rows, lexer = self.rows[start : start + size], lexer_for(filename=self.path.rpartition("/")[2])
+        totals = list(accumulate(min(len(row.text), LONGEST_LINE) for row in rows))
+        rows = rows[: bisect_right(totals, PAGE_CHARACTERS)]
         pieces = [[("", row.text)] for row in rows]
         for is_note, group in groupby(range(len(rows)), lambda at: rows[at].kind == "note"):
             hunk = list(group)

@@ -39,10 +39,17 @@ export function prose(html) {
   return element;
 }
 
-const UNSEEN = /([\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff])/;
+// Controls and format characters, but for tabs, line ends, and the two joiners that ordinary writing needs.
+const UNSEEN = /((?![\t\n\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/gu;
+const REPEATED = new RegExp(`${UNSEEN.source}\\1{0,9999}`, "gu");
+const MOST_FRAMED = 50;
 
 /** Text that a person must judge, with the characters that could hide or reorder it spelled out. */
 export function exact(text) {
-  const name = (sign) => (sign === "\r" ? "CR" : `U+${sign.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
-  return text.split(UNSEEN).map((part, at) => (at % 2 ? h("span.unseen", name(part)) : part));
+  const name = (sign) => (sign === "\r" ? "CR" : `U+${sign.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
+  const parts = text.split(UNSEEN, 2 * MOST_FRAMED + 2);
+  if (parts.length > 2 * MOST_FRAMED + 1) { // an element for each would freeze the page
+    return [text.replace(REPEATED, (all, sign) => `‹${name(sign)}${all === sign ? "" : ` × ${all.length / sign.length}`}›`)];
+  }
+  return parts.map((part, at) => (at % 2 ? h("span.unseen", name(part)) : part));
 }
