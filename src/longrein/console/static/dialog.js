@@ -22,6 +22,7 @@ export function ask({ title, body, label = "Confirm", danger = false, act }) {
       dialog.close("yes");
     } catch (error) {
       fill(fault, notice("bad", error.message));
+      yes.scrollIntoView({ block: "nearest" });
     } finally {
       yes.ariaBusy = null;
     }

@@ -2,10 +2,11 @@
 
 import { at, get, may, post, send } from "./api.js";
 import { ask } from "./dialog.js";
-import { fill, h } from "./dom.js";
-import { moment, sentence, shorten } from "./format.js";
-import { link } from "./navigation.js";
-import { badge, button, field, notice, page, select, statusBadge, table } from "./widgets.js";
+import { h, redraw } from "./dom.js";
+import { dollars, moment, sentence, shorten } from "./format.js";
+import { link, setTitle } from "./navigation.js";
+import { keepFresh, somethingChanged } from "./pulse.js";
+import { badge, button, field, notice, page, select, statusBadge, table, unbroken } from "./widgets.js";
 
 export const input = (name, more) => h("input", { name, autocomplete: "off", ...more });
 const pathOf = (kind, id) => at`/${`${kind}s`}/${id}`;
@@ -26,6 +27,7 @@ export async function add(kind, fields, shape = (values) => values) {
     async act({ cost, ...values }) {
       const given = Object.fromEntries(Object.entries(values).filter(([, value]) => value));
       made = await post(`/${kind}s`, { ...shape(given), limits: cost ? { cost } : null });
+      somethingChanged();
     },
   });
   return made;
@@ -39,7 +41,7 @@ function outcome(firing) {
 function actions(kind, job, draw, removed = draw) {
   const verb = job.status === "paused" ? "resume" : "pause";
   const remove = () => ask({
-    title: `Remove ${job.name}?`,
+    title: `Remove "${titleOf(job)}"?`,
     body: h("p", "It starts no more runs. Those that it has started stay."),
     danger: true,
     act: () => send("DELETE", pathOf(kind, job.id)).then(removed),
@@ -52,26 +54,50 @@ function actions(kind, job, draw, removed = draw) {
 
 const state = (job) => badge(sentence(job.status), job.status === "active" ? "good" : "muted");
 
-/** `columns` maps the kind's own headings to their cells. */
-export function list(kind, jobs, columns, draw) {
-  const owners = may("admin") ? { Owner: (job) => job.owner ?? h("span.muted", "The operator") } : {};
+/** One that was given no name has its timing for a name, which says less than its task. */
+const isNamed = (job) => job.name !== job.when;
+const titleOf = (job) => (isNamed(job) ? job.name : shorten(job.prompt, 60));
+
+/** Keeps `content` listing them all. `columns` maps the kind's own headings to their cells. */
+export async function showAll(content, kind, { columns, nothing, signal }) {
+  const owners = may("admin") ? { Owner: (job) => unbroken(job.owner) ?? h("span.muted", "The operator") } : {};
   const own = { ...columns, ...owners };
-  return table(["Name", ...Object.keys(own), "State", "Last", ""], jobs.map((job) => [
-    h("span", h("a", { href: link(`${kind}s`, job.id) }, job.name), h("br"), h("small.muted", shorten(job.prompt, 50))),
+  const row = (job) => [
+    h("span", h("a", { href: link(`${kind}s`, job.id) }, titleOf(job)), isNamed(job) && [h("br"), h("small.muted", shorten(job.prompt, 50))]),
     ...Object.values(own).map((cell) => cell(job)),
     state(job),
     job.last ? outcome(job.last) : h("span.muted", "Never"),
     h(".actions", actions(kind, job, draw)),
-  ]));
+  ];
+  async function draw() {
+    const { items } = await get(`/${kind}s`);
+    redraw(content, items, () => (items.length ? table(["Name", ...Object.keys(own), "State", "Last", ""], items.map(row)) : h(".card", nothing)));
+  }
+  await draw();
+  keepFresh(draw, signal);
 }
 
-/** One of them, with its latest firings. */
-export async function showOne(main, kind, id, columns) {
-  const job = await get(pathOf(kind, id));
-  const buttons = actions(kind, job, () => showOne(main, kind, id, columns), () => location.assign(`#/${kind}s`));
-  const facts = { State: state, Agent: () => job.agent ?? "default", "Answers to": () => job.to ?? "The console", ...columns };
-  const firings = job.firings.map((one) => [h("time", moment(one.time)), outcome(one), one.reason ?? h("code", one.id)]);
-  fill(page(main, job.name, job.prompt, buttons),
-    table(Object.keys(facts), [Object.values(facts).map((cell) => cell(job))]),
-    firings.length ? table(["Time", "Outcome", "Reason or id"], firings) : notice("muted", "It has not fired yet."));
+/** One of them, with its latest firings. `facts` is like `columns`, and `more` gives further buttons. */
+export async function showOne(main, kind, id, { facts, more, signal }) {
+  const all = {
+    Task: (job) => (job.prompt ? h("p.verbatim", job.prompt) : h("span.muted", "None")), State: state, ...facts,
+    Owner: (job) => job.owner ?? "The operator", Agent: (job) => job.agent ?? "default",
+    "Each run": (job) => (job.limits?.cost ? `${dollars(job.limits.cost)} at most` : null), "Answers to": (job) => job.to ?? "The console",
+  };
+  const firing = (one) => [h("time", moment(one.time)), outcome(one), one.reason ?? h("code", one.id)];
+  const buttons = h(".row"), first = await get(pathOf(kind, id));
+  const content = page(main, titleOf(first), null, buttons);
+  const draw = async () => show(await get(pathOf(kind, id)));
+
+  function show(job) {
+    redraw(buttons, job.status, () => [more?.(job), actions(kind, job, draw, () => location.assign(`#/${kind}s`))]);
+    redraw(content, job, () => [
+      h("dl.card.terms", Object.entries(all).map(([name, cell]) => [name, cell(job)]).map(([name, value]) => value != null && [h("dt", name), h("dd", value)])),
+      h("h2", "Latest firings"),
+      job.firings.length ? table(["Time", "Outcome", "Details"], job.firings.map(firing)) : notice("muted", "It has not fired yet."),
+    ]);
+  }
+  if (!signal.aborted) setTitle(titleOf(first));
+  show(first);
+  keepFresh(draw, signal);
 }

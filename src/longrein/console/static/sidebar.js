@@ -42,7 +42,7 @@ export function drawSidebar(sidebar) {
     h(".row.account", h("span.avatar", { "aria-hidden": "true" }, [...me.name][0].toUpperCase()),
       h(".grow.clip", h("b", me.name), h("small.muted", me.role)), button("Sign out", signOut, { symbol: "leave", bare: true })));
 
-  const mark = () => links.forEach((one) => (one.ariaCurrent = one.hash === (location.hash || "#/") ? "page" : null));
+  const mark = () => links.forEach((one) => (one.ariaCurrent = one.hash === `#/${location.hash.slice(2).split("/")[0]}` ? "page" : null));
   const tally = async () => fill(unread, size(await waiting()) || "");
   addEventListener("hashchange", mark);
   keepFresh(tally);

@@ -10,13 +10,16 @@ export function toast(text, tone = "") {
   setTimeout(() => element.remove(), tone === "bad" ? 10_000 : 4000);
 }
 
-/** While its action is under way it takes no second press. If that fails, the person is told why. */
+/**
+ * While its action is under way it takes no second press. If that fails, the person is told why.
+ * The second half of a double click does nothing, since by then another button may be under the pointer.
+ */
 export function button(label, action, { kind = "", symbol, bare, ...attributes } = {}) {
   const named = bare ? { "aria-label": label, title: label } : {};
   const element = h("button.button", { type: "button", class: `${kind} ${bare ? "bare" : ""}`, ...named, ...attributes },
     symbol && icon(symbol), !bare && h("span", label));
-  element.addEventListener("click", async () => {
-    if (element.ariaBusy) return;
+  element.addEventListener("click", async ({ detail }) => {
+    if (element.ariaBusy || detail > 1) return;
     element.ariaBusy = "true";
     try {
       await action();
@@ -28,6 +31,10 @@ export function button(label, action, { kind = "", symbol, bare, ...attributes }
   });
   return element;
 }
+
+/** A browser offers the clipboard only over HTTPS and on loopback. */
+export const copyButton = (label, text) => navigator.clipboard
+  && button(label, () => navigator.clipboard.writeText(text).then(() => toast("Copied.")), { symbol: "copy", bare: true, kind: "copy" });
 
 export const badge = (text, tone = "muted") => h("span.badge", { class: tone }, text);
 
@@ -77,6 +84,9 @@ export function bar(share, tone = "") {
   return h(".bar", filled);
 }
 
+/** Text for a cell, which a crowded table does not break. */
+export const unbroken = (text) => text && h("span.unbroken", text);
+
 /** On a narrow screen each row becomes a card, and its cells take their labels from the headings. */
 export function table(headings, rows) {
   return h(".card.table", h("table",
@@ -86,7 +96,7 @@ export function table(headings, rows) {
 
 export function header(title, ...more) {
   const menu = button("Menu", () => document.dispatchEvent(new Event("menu")), { symbol: "menu", bare: true, kind: "menu" });
-  return h("header.top", menu, title instanceof Node ? title : h("h1", title), more);
+  return h("header.top", menu, title instanceof Node ? title : h("h1.clip", title), more);
 }
 
 /** The frame of an ordinary page. Gives the element for its content. */

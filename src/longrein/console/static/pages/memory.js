@@ -2,7 +2,7 @@
 
 import { at, get, send } from "../api.js";
 import { ask } from "../dialog.js";
-import { fill, h } from "../dom.js";
+import { exact, fill, h } from "../dom.js";
 import { moment } from "../format.js";
 import { icon } from "../icons.js";
 import { button, empty, page, table } from "../widgets.js";
@@ -24,7 +24,7 @@ export async function show(main) {
   function draw() {
     const words = filter.value.toLowerCase().split(/\s+/);
     const found = entries.filter((entry) => words.every((word) => entry.text.toLowerCase().includes(word)));
-    const rows = found.map((entry) => [entry.text, h("time.muted", moment(entry.created)), h(".actions", button("Forget", () => remove(entry)))]);
+    const rows = found.map((entry) => [exact(entry.text), h("time.muted", moment(entry.created)), h(".actions", button("Forget", () => remove(entry)))]);
     fill(list, rows.length ? table(["Entry", "Kept since", ""], rows) : h(".card", entries.length
       ? empty("search", "No entry matches", "Try fewer words.")
       : empty("bookmark", "Nothing is remembered", "An agent that has memory keeps what you ask it to remember.")));

@@ -1,15 +1,20 @@
 // Runs at set times, and the follow-ups that agents have asked for.
 
-import { get, may } from "../api.js";
-import { fill, h } from "../dom.js";
+import { may } from "../api.js";
+import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { add, input, list, showOne } from "../jobs.js";
+import { add, input, showAll, showOne } from "../jobs.js";
 import { button, empty, field, page, select } from "../widgets.js";
 
 const EXAMPLES = { cron: "0 9 * * MON-FRI", every: "1h30m", at: "" };
 const COLUMNS = {
   When: (job) => (job.at ? "Once" : job.when),
-  Next: (job) => job.next && h("time", moment(job.next)),
+  Next: (job) => job.next && h("time", { title: "In your own time zone" }, moment(job.next)),
+};
+const FACTS = {
+  ...COLUMNS,
+  "If missed": (job) => (job.missed === "skip" ? "Skipped" : "Runs once, late"),
+  "If still running": (job) => (job.overlap === "skip" ? "Skipped" : "Runs anyway"),
 };
 
 function fields() {
@@ -17,7 +22,7 @@ function fields() {
   const choose = ({ target }) => Object.assign(when, { value: "", placeholder: EXAMPLES[target.value], type: target.value === "at" ? "datetime-local" : "text" });
   return [
     field("Task", h("textarea", { name: "prompt", rows: 3, required: true })),
-    h(".pair", field("Repeats", select([["cron", "By a cron expression"], ["every", "At an interval"], ["at", "Never"]], "cron", { name: "how", onchange: choose })),
+    h(".pair", field("Runs", select([["cron", "By a cron expression"], ["every", "At an interval"], ["at", "Only once"]], "cron", { name: "how", onchange: choose })),
       field("When", when)),
     h(".pair", field("Name", input("name", { maxlength: 80, placeholder: "Optional" })),
       field("Time zone", input("timezone", { value: Intl.DateTimeFormat().resolvedOptions().timeZone, required: true }))),
@@ -26,16 +31,11 @@ function fields() {
   ];
 }
 
-export async function show(main, { id }) {
-  if (id) return showOne(main, "schedule", id, COLUMNS);
-  const another = () => add("schedule", fields(), ({ how, when, ...rest }) => ({ ...rest, [how]: when })).then(draw);
+export async function show(main, { id, signal }) {
+  if (id) return showOne(main, "schedule", id, { facts: FACTS, signal });
+  const another = () => add("schedule", fields(), ({ how, when, ...rest }) => ({ ...rest, [how]: when }));
   const content = page(main, "Schedules", "Each firing starts one run, with its owner's rights and money.",
     may("schedule") && button("Add a schedule", another, { kind: "primary", symbol: "plus" }));
-
-  async function draw() {
-    const { items } = await get("/schedules");
-    fill(content, items.length ? list("schedule", items, COLUMNS, draw)
-      : h(".card", empty("clock", "There are no schedules", "Add one to have an agent work at set times.")));
-  }
-  await draw();
+  const nothing = empty("clock", "There are no schedules", "Add one to have an agent work at set times.");
+  await showAll(content, "schedule", { columns: COLUMNS, nothing, signal });
 }

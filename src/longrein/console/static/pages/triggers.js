@@ -1,10 +1,11 @@
 // Runs that webhooks and scripts start.
 
-import { address, at, get, may, post } from "../api.js";
+import { address, at, may, post } from "../api.js";
 import { ask } from "../dialog.js";
-import { fill, h } from "../dom.js";
-import { add, input, list, showOne } from "../jobs.js";
-import { button, empty, field, page, toast } from "../widgets.js";
+import { h } from "../dom.js";
+import { add, input, showAll, showOne } from "../jobs.js";
+import { somethingChanged } from "../pulse.js";
+import { button, copyButton, empty, field, page, toast } from "../widgets.js";
 
 const copyable = (value) => h("input.token", { value, readonly: true, onfocus: ({ target }) => target.select() });
 const webhook = (job) => address(`.${job.webhook}`).href;
@@ -16,12 +17,11 @@ const fire = (job) => ask({
   act: (values) => post(at`/triggers/${job.id}/fire`, values).then(() => toast("The delivery is queued.")),
 });
 
-export async function show(main, { id }) {
+export async function show(main, { id, signal }) {
   const columns = { Queued: (job) => job.queued };
   if (id) {
-    const again = () => show(main, { id });
-    const more = { Webhook: (job) => h("code", webhook(job)), "": (job) => button("Fire", () => fire(job).then(again)) };
-    return showOne(main, "trigger", id, { ...columns, ...more });
+    const facts = { ...columns, Webhook: (job) => h(".row", h("code", webhook(job)), copyButton("Copy the address", webhook(job))) };
+    return showOne(main, "trigger", id, { facts, more: (job) => button("Fire", () => fire(job).then(somethingChanged)), signal });
   }
   const content = page(main, "Triggers", "Each delivery, from a signed webhook or a script, starts one run.",
     may("schedule") && button("Add a trigger", another, { kind: "primary", symbol: "plus" }));
@@ -34,13 +34,8 @@ export async function show(main, { id }) {
     if (!made) return;
     const secret = field("Secret", copyable(made.secret), "Copy it now: it cannot be shown again. The sender signs each body with it.");
     await ask({ title: `The webhook of ${made.name}`, body: [field("Address", copyable(webhook(made))), secret], label: "Done" });
-    await draw();
   }
 
-  async function draw() {
-    const { items } = await get("/triggers");
-    fill(content, items.length ? list("trigger", items, columns, draw)
-      : h(".card", empty("bolt", "There are no triggers", "Add one to have another system start runs.")));
-  }
-  await draw();
+  const nothing = empty("bolt", "There are no triggers", "Add one to have another system start runs.");
+  await showAll(content, "trigger", { columns, nothing, signal });
 }
