@@ -158,7 +158,7 @@ def test_a_diff_appears_by_itself_and_is_applied_in_part_in_full_and_undone(serv
     person.sees(re.compile("Check passed.*Is 1 right?", re.DOTALL), ".review")
     person.press("Side by side")
     expect(person.page.locator(".split", has_text="two").locator(".code")).to_have_text(["two", "2"])
-    person.page.get_by_label("Include b.py").uncheck()
+    person.page.locator(".file", has_text="b.py").get_by_label("Include").uncheck()
     person.press("Apply")
     person.sees("not this part alone", "dialog")
     assert (folder / "a.txt").read_text() == "one\ntwo\nthree\n"
@@ -357,6 +357,174 @@ def test_a_person_reads_filters_and_deletes_what_is_remembered(server, model, en
     assert [entry["text"] for entry in editor.call("GET", "/memory")["items"]] == ["takes the train"]
 
 
+def test_no_file_name_competes_with_the_names_of_the_interface(server, model, enter):
+    name = "apply-undo-confirm-send-message-name-password"
+    server.configure(scripted(model, together(*(write(f"{name}{n}", "x\n") for n in range(5))), "Done.")).start()
+    person = enter()
+    person.say("go")
+    expect(person.button("Apply")).to_be_visible()
+    person.page.locator("summary", has_text="List the files").click()
+    person.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"x"})
+    person.sees(name, ".chips")
+    assert [person.page.get_by_label(label).count() for label in ("Message", "Name", "Password")] == [1, 0, 0]
+    assert [person.button(label).count() for label in ("Send", "Apply", "Undo", "Confirm")] == [1, 1, 0, 0]
+
+
+def test_an_approval_hides_nothing_and_a_double_click_decides_only_one(server, model, enter):
+    provider = scripted(model, sh("echo one\U000e0041" + "\n" * 60 + "echo unseen"), sh("echo two"), "Done.")
+    run = server.configure(provider, tables=ASK_FIRST).start().user().run()
+    person = enter(place=f"#/runs/{run['id']}")
+    person.sees("echo oneU+E0041", ".approval")
+    person.press("Show the rest")
+    expect(person.button("Show the rest")).to_be_hidden()
+    assert person.page.locator(".approval pre").evaluate("pre => pre.scrollHeight <= pre.clientHeight + 1")
+    person.button("Approve").press("Enter")
+    person.sees("echo two", ".approval")
+    expect(person.page.get_by_label("Message")).to_be_focused()
+    expect(person.button("Show the rest")).to_be_hidden()
+    person.button("Approve").dispatch_event("click", {"detail": 2})
+    assert person.button("Approve").get_attribute("aria-busy") is None
+    person.press("Deny", "Confirm")
+    person.sees("denied the call")
+
+
+def test_a_file_full_of_control_characters_does_not_freeze_the_page(server, model, enter):
+    script = sh("yes $(head -c 9000 /dev/zero | tr '\\0' '\\1') | head -300 > noise.txt"), "Done."
+    run = server.configure(scripted(model, *script)).start().user().run()
+    person = enter(place=f"#/runs/{run['id']}")
+    person.sees("12 of 301 lines", ".diff-foot")
+    person.press("Show more lines")
+    person.sees("23 of 301 lines", ".diff-foot")
+    expect(person.page.locator("ins").first).to_contain_text("U+0001 \u00d7 9000")
+    assert person.page.locator(".review *").count() < 1000
+
+
+def test_a_session_that_ends_or_is_replaced_loses_nothing(server, model, enter):
+    editor = server.configure(scripted(model, sh("seq 400 > long.txt"), "Done.", "Again.")).start().user()
+    person = enter(place=f"#/runs/{editor.run()['id']}")
+    person.sees("300 of 401 lines")
+    person.page.get_by_label("Message").fill("half a thought")
+    person.context.clear_cookies()
+    person.page.evaluate("document.querySelector('.diff-foot button')?.click()")
+    person.page.get_by_label("Name").fill("editor-1", timeout=3000)
+    person.page.get_by_label("Password").fill(editor.token)
+    person.press("Sign in")
+    expect(person.page.get_by_label("Message")).to_have_value("half a thought")
+    assert person.context.request.post(
+        f"{server.url}/api/v1/session", data={"name": "editor-1", "password": editor.token}
+    ).ok
+    person.press("Send")
+    person.sees("Again.")
+    person.excuse("status of 40[13]")
+
+
+def test_a_message_is_sent_once_and_waits_its_turn(server, model, enter):
+    held = Held("First answer.")
+    editor = server.configure(scripted(model, held, "Second answer.", "A third."), workspace=False).start().user()
+    person = enter()
+    person.say("One")
+    assert held.reached.wait(30)
+    expect(person.page.get_by_label("Message")).to_have_value("")
+    person.page.route("**/messages", lambda route: (route.fetch(), route.abort()), times=1)
+    person.say("Two")
+    person.sees("cannot be reached", ".composer")
+    person.press("Send")
+    expect(person.page.get_by_label("Message")).to_have_value("")
+    person.sees(re.compile(r"Waits for this run to end\s+Two"), ".queue")
+    assert len(editor.call("GET", "/runs")["items"]) == 2
+    held.go.set()
+    for _ in "as it is", "after a reload":
+        expect(person.page.locator(".thread > *")).to_have_text(["One", "First answer.", "Two", "Second answer."])
+        expect(person.page.locator(".queue")).to_be_empty()
+        person.page.reload()
+    person.excuse("ERR_FAILED")
+
+
+def test_the_questions_of_others_do_not_crowd_out_an_admins_own(server, model, enter):
+    provider = model(then=lambda request: call("ask_user", question=f"Why {text_of(request).split()[0]}?"))
+    server.configure(provider, tables="[roles.editor]\nruns_per_hour = 100").start().user("admin-1", "admin").run(
+        "mine"
+    )
+    for run in [server.user().call("POST", "/runs", {"goal": "theirs"}) for _ in range(50)]:
+        server.user().rested(run)
+    expect(enter("admin-1", "admin").page.locator(".entry")).to_have_text([re.compile("Why mine")])
+
+
+def test_an_answer_links_its_addresses_and_can_be_copied(server, model, enter):
+    words = "- [x] See https://example.invalid/a?b=1&c=2.\n- [ ] `https://example.invalid/code`\n\n```sh\nls <a>\n```"
+    run = server.configure(scripted(model, words)).start().user().run()
+    person = enter(place=f"#/runs/{run['id']}", permissions=["clipboard-read", "clipboard-write"])
+    expect(person.page.locator(".answer a")).to_have_attribute("href", "https://example.invalid/a?b=1&c=2")
+    person.sees(re.compile("☑ See.*☐", re.DOTALL), ".thread")
+    for what, text in ("code", "ls <a>"), ("answer", words):
+        person.press(f"Copy the {what}")
+        expect(person.button(f"Copy the {what}")).not_to_have_attribute("aria-busy", "true")
+        assert person.page.evaluate("navigator.clipboard.readText()") == text
+
+
+def test_a_reviewer_finds_one_file_among_many_and_sees_what_others_do(server, model, enter, folder):
+    held = Held(write("late.txt", "late\n"))
+    script = sh("for n in $(seq 100 220); do echo $n > f$n.txt; done"), "Done.", held, "Revised."
+    editor = server.configure(scripted(model, *script)).start().user()
+    run, person = editor.run(), enter("reviewer-1", "reviewer")
+    person.page.locator(".entry").click()
+    person.sees("121 files changed")
+    editor.call("POST", f"/runs/{run['id']}/reply", {"message": "More"})
+    person.sees("These changes are being revised")
+    expect(person.button("Apply")).to_be_hidden()
+    held.go.set()
+    person.sees(re.compile("122 files changed.*This is the new version", re.DOTALL))
+    person.page.get_by_label("122 of 122 chosen").uncheck()
+    expect(person.button("Apply")).to_be_disabled()
+    person.page.locator("summary", has_text="List the files").click()
+    person.page.get_by_role("link", name="f200.txt").press("Enter")
+    expect(person.page.locator("ins", has_text="200")).to_be_in_viewport()
+    for key in "Tab", "Space":
+        person.page.keyboard.press(key)
+    person.press("Apply", "Confirm")
+    person.sees("Wrote f200.txt.")
+    assert sorted(path.name for path in folder.iterdir()) == ["a.txt", "f200.txt"]
+    person.excuse("status of 404")
+
+
+def test_schedules_and_triggers_are_added_followed_and_removed(server, model, enter):
+    held = Held("Seen.")
+    editor = server.configure(scripted(model, held), workspace=False).start().user()
+    person = enter(place="#/schedules")
+    person.press("Add a schedule")
+    person.page.get_by_label("Task").fill(MARKUP)
+    person.page.get_by_label("When", exact=True).fill("often")
+    person.page.keyboard.press("Enter")
+    person.sees("must have five fields", "dialog")
+    person.page.get_by_label("When", exact=True).fill("0 9 29 2 *")
+    person.page.keyboard.press("Enter")
+    person.page.get_by_role("link", name="<img src=x").click()
+    person.sees(MARKUP, ".terms")
+    expect(person.page.locator(".links [aria-current]")).to_have_text("Schedules")
+    person.press("Pause")
+    person.sees("Paused", ".terms")
+    person.press("Remove")
+    person.press("Confirm")
+    person.sees("There are no schedules")
+    assert editor.call("GET", "/schedules")["items"] == []
+
+    person.open("triggers")
+    person.press("Add a trigger")
+    person.page.get_by_label("Name").fill("builds")
+    person.page.keyboard.press("Enter")
+    assert person.page.get_by_label("Secret").input_value()
+    person.press("Done")
+    person.page.get_by_role("link", name="builds").click()
+    person.press("Fire")
+    person.page.get_by_label("Payload").fill("It broke")
+    person.press("Queue it")
+    person.sees("Working", "table")
+    held.go.set()
+    person.page.get_by_role("link", name="Done").click()
+    person.sees("Seen.")
+    person.excuse("status of 4(00|22)")
+
+
 def test_the_consoles_own_routes_show_nothing_of_another_user(server, model):
     from websockets.exceptions import InvalidStatus
     from websockets.sync.client import connect
@@ -364,7 +532,8 @@ def test_the_consoles_own_routes_show_nothing_of_another_user(server, model):
     owner = server.configure(scripted(model, write("b", "x\n"), "Done.")).start().user()
     run, other, reviewer = owner.run("a private goal"), server.user("editor-2"), server.user("reviewer-1", "reviewer")
     changes, talk = f"/console/changesets/{run['changeset']['id']}", f"/console/conversations/{run['conversation_id']}"
-    for path in changes, f"{changes}/rows?path=b&hash={run['changeset']['hash']}", f"{talk}/events":
+    rows = f"{changes}/rows?path=b&hash={run['changeset']['hash']}"
+    for path in changes, f"{changes}/version", rows, f"{talk}/events":
         statuses = [client.get(path).status_code for client in (owner, reviewer, other, server.client())]
         assert statuses == [200, 200 if path.startswith(changes) else 404, 404, 303], path
     assert "a private goal" not in reviewer.get(changes).text

@@ -47,6 +47,12 @@ async def overview(review: Review) -> Json:
     return await asyncio.to_thread(described) | {"goal": review.run.goal if whole["can_revise"] else None}
 
 
+@router.get("/version")
+async def version(review: Review) -> Json:
+    """Enough to tell that the page is out of date, with no file compared."""
+    return {"hash": review.changeset.hash, "status": review.changeset.status}
+
+
 @router.get("/rows")
 async def rows(review: Review, hash: str, path: str, start: Annotated[int, Query(ge=0)] = 0) -> Json:
     changeset = review.changeset

@@ -13,20 +13,34 @@ export function address(path, query = {}) {
 /** A template tag that keeps each value within its own part of a path. */
 export const at = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
-async function request(method, url, body) {
-  const headers = method === "GET" ? {} : { "Content-Type": "application/json", "X-CSRF-Token": me.csrf_token };
+export const unreachable = () => Object.assign(new Error("The server cannot be reached. Try again in a moment."), { code: "offline" });
+
+/** After a sign-in in another tab, the cookie is no longer the one that this page's token belongs to. */
+async function renewed() {
+  const session = await get("/session");
+  if (session.name !== me.name) location.reload();
+  return session.name === me.name && session.csrf_token !== me.csrf_token && Object.assign(me, session);
+}
+
+async function request(method, url, body, more) {
+  const headers = method === "GET" ? {} : { "Content-Type": "application/json", "X-CSRF-Token": me.csrf_token, ...more };
   const response = await fetch(url, { method, headers, body: body && JSON.stringify(body) }).catch(() => {
-    throw Object.assign(new Error("The server cannot be reached. Try again in a moment."), { code: "offline" });
+    throw unreachable();
   });
-  const answer = await response.json().catch(() => null);
+  if (response.status === 401 || response.redirected) {
+    location.assign(address(`sign-in${location.hash}`));
+    throw Object.assign(new Error("You are signed out. Sign in again."), { status: 401 });
+  }
+  const answer = await response.json().catch(() => undefined);
+  if (response.ok && answer === undefined && response.status !== 204) throw unreachable(); // it broke off
   if (response.ok) return answer;
-  if (response.status === 401) location.assign(address(`sign-in${location.hash}`));
+  if (answer?.code === "csrf" && (await renewed())) return request(method, url, body, more);
   const message = answer?.detail ?? `The server answered ${response.status}. Try again in a moment.`;
   throw Object.assign(new Error(message), { code: answer?.code, status: response.status });
 }
 
 export const get = (path, query) => request("GET", address(`api/v1${path}`, query));
-export const send = (method, path, body) => request(method, address(`api/v1${path}`), body);
-export const post = (path, body) => send("POST", path, body);
+export const send = (method, path, body, headers) => request(method, address(`api/v1${path}`), body, headers);
+export const post = (path, body, headers) => send("POST", path, body, headers);
 /** From a route of the console's own. */
 export const view = (path, query) => request("GET", address(`console${path}`, query));

@@ -1,6 +1,6 @@
 // Starts the console, and shows the page that the address names.
 
-import { get, may, me } from "./api.js";
+import { get, may, me, unreachable } from "./api.js";
 import { h } from "./dom.js";
 import { PAGES, setTitle } from "./navigation.js";
 import { drawSidebar } from "./sidebar.js";
@@ -10,9 +10,9 @@ let leaving = new AbortController();
 const main = document.getElementById("main");
 
 function explain(place, error) {
-  const missing = [404, 422].includes(error.status);
+  const missing = [404, 422].includes(error.status) || error instanceof URIError;
   const title = missing ? "There is nothing here" : error.status === 403 ? "This page is not for your role" : "This page could not be shown";
-  const next = error.status < 500 ? h("a.button", { href: "#/" }, "Go home") : button("Try again", () => location.reload());
+  const next = missing || error.status < 500 ? h("a.button", { href: "#/" }, "Go home") : button("Try again", () => location.reload());
   const text = missing ? "The address may be mistyped, or it belongs to someone else." : error.message;
   page(place, "Longrein").append(empty(missing ? "search" : "alert", title, text, next));
 }
@@ -29,7 +29,9 @@ async function route() {
     if (!found) throw { status: 404 };
     if (found.right && !may(found.right)) throw { status: 403, message: `It needs the right "${found.right}". Ask an admin.` };
     setTitle(found.title);
-    const { show } = await import(`./pages/${found.module}.js`);
+    const { show } = await import(`./pages/${found.module}.js`).catch((error) => {
+      throw error instanceof TypeError ? unreachable() : error;
+    });
     if (!signal.aborted) await show(place, { id: decodeURIComponent(id), signal });
   } catch (error) {
     explain(place, error);

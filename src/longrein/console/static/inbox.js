@@ -2,15 +2,26 @@
 
 import { get, me } from "./api.js";
 
+const MOST_PAGES = 10, WANTED = 50;
+
+/** The lists also hold what only others can answer, which must not crowd out one's own. */
+async function own(path, query, isOwn) {
+  const found = [];
+  for (let page = 0, cursor; page < MOST_PAGES && cursor !== null && found.length < WANTED; page++) {
+    const answer = await get(path, { ...query, cursor });
+    found.push(...answer.items.filter(isOwn));
+    cursor = answer.cursor;
+  }
+  return found.slice(0, WANTED);
+}
+
 export async function waiting() {
-  const [asking, approvals, reviews] = await Promise.all([
-    get("/runs", { status: "needs_input" }), get("/approvals"), get("/changesets"),
+  const [questions, approvals, reviews] = await Promise.all([
+    own("/runs", { status: "needs_input" }, (run) => [me.name, null].includes(run.owner)),
+    own("/approvals", {}, (approval) => approval.can_decide),
+    get("/changesets"),
   ]);
-  return {
-    questions: asking.items.filter((run) => [me.name, null].includes(run.owner)),
-    approvals: approvals.items.filter((approval) => approval.can_decide),
-    reviews: reviews.items,
-  };
+  return { questions, approvals, reviews: reviews.items };
 }
 
 export const size = (inbox) => Object.values(inbox).flat().length;

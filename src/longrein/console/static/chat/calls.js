@@ -37,7 +37,7 @@ export class Call {
   constructor({ name, arguments: given = {} }, note) {
     this.given = given;
     this.element = h("details.call", { hidden: QUIET.includes(name), ontoggle: () => this.#draw() },
-      h("summary", icon(KNOWN.get(name)?.[0] ?? "tool", "muted"), h("b", name), h("code.clip", gist(name, given)),
+      h("summary", icon(KNOWN.get(name)?.[0] ?? "tool", "muted"), h("b", name), h("code.clip", exact(gist(name, given))),
         note && h("span.muted", note), this.#state, icon("chevron", "muted")),
       this.#body);
   }

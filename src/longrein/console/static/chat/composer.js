@@ -21,8 +21,9 @@ export class Composer {
   #chips = h(".chips");
   #fault = h(".fault");
   #hint = h("p.hint");
+  #unsent = {};
 
-  /** `send` gets `{message, attachments, agent, mode}`, and `steer` the text. If either throws, nothing is cleared. */
+  /** `send` gets `{message, attachments, agent, mode}` and an idempotency key, and `steer` the text. If either throws, nothing is cleared. */
   constructor({ key, agents, send, steer }) {
     this.key = `draft:${me.name}:${key}`;
     this.agents = agents;
@@ -36,7 +37,7 @@ export class Composer {
     const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => { this.attach(picker.files); picker.value = ""; } });
     this.submit = () => this.#deliver(async (message) => send({
       message, attachments: await Promise.all(this.files.map(encoded)), agent: this.agent.value || null, mode: this.mode.value || null,
-    }));
+    }, this.#keyFor(message)));
     this.steer = button("Steer", () => this.#deliver(async (text) => {
       if (this.files.length) throw new Error("Steering takes only text. Remove the files, or send them as the next message.");
       await steer(text);
@@ -91,9 +92,16 @@ export class Composer {
   }
 
   #hold(files) {
-    this.files = files;
+    [this.files, this.#unsent] = [files, {}];
     fill(this.#chips, files.map((file) => h("span.chip", icon("clip"), h("span.clip", file.name),
-      button(`Remove ${file.name}`, () => this.#hold(files.filter((other) => other !== file)), { symbol: "close", bare: true }))));
+      button("Remove", () => this.#hold(files.filter((other) => other !== file)), { symbol: "close", bare: true, "aria-description": file.name }))));
+  }
+
+  /** The same while the same is sent again, in case it was only the answer that got lost. */
+  #keyFor(message) {
+    const what = JSON.stringify([message, this.agent.value, this.mode.value]);
+    if (this.#unsent.what !== what) this.#unsent = { what, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    return this.#unsent.key;
   }
 
   async #deliver(deliver) {

@@ -19,7 +19,7 @@ export class History {
   /** `below` is what comes after the last event. */
   constructor(id, ...below) {
     this.id = id;
-    const column = h(".column", this.#more, this.#list, this.#draft, below);
+    const column = h(".column", this.#more, this.#list, this.#draft, below, this.#thread.queue);
     this.scroller = h(".scroll", column);
     this.element = h(".history", this.scroller, this.#jump);
     this.scroller.addEventListener("scroll", () => this.#look());
@@ -31,7 +31,8 @@ export class History {
   show({ events, earlier, output = {}, draft }) {
     this.#look();
     if (earlier) {
-      this.#thread = new Thread();
+      const { queue } = this.#thread;
+      queue.replaceWith((this.#thread = new Thread()).queue);
       this.#list.replaceChildren();
       this.#offer(earlier);
     }
@@ -85,7 +86,8 @@ export class History {
       this.#following = false;
       const page = await view(at`/conversations/${this.id}/events`, { before });
       const fromEnd = this.scroller.scrollHeight - this.scroller.scrollTop;
-      this.#list.prepend(...new Thread().draw(page.events));
+      const thread = new Thread();
+      this.#list.prepend(...thread.draw(page.events), ...thread.queue.querySelectorAll(".said"));
       this.#offer(page.earlier);
       this.scroller.scrollTop = this.scroller.scrollHeight - fromEnd;
       this.#more.firstChild?.focus({ preventScroll: true });

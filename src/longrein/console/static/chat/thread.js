@@ -1,9 +1,10 @@
 // Events as the things that a person reads: messages, calls, and short notes of what else happened.
 
-import { h, prose } from "../dom.js";
+import { fill, h, prose } from "../dom.js";
 import { count, moment, shorten, state } from "../format.js";
 import { icon } from "../icons.js";
 import { link } from "../navigation.js";
+import { copyButton } from "../widgets.js";
 import { Call } from "./calls.js";
 
 const note = (symbol, text, tone = "muted") => h(".note", icon(symbol, tone), h("span", text));
@@ -15,17 +16,16 @@ function said(text, { time, data }, caption) {
   return h(".said", caption && h("small.muted", caption), text && h(".bubble", { title: `${data.by ?? ""} ${moment(time)}`.trim() }, text), files);
 }
 
+const request = (event, caption = event.data.cause && "Started automatically") => said(event.data.goal, event, caption);
 const folded = (summary, body) => h("details.folded", h("summary", summary, icon("chevron", "muted")), body);
 
 /** What needs no memory of earlier events. */
 const SIMPLE = {
-  run_queued: (data, event) => data.kin?.role !== "follow_up" && said(data.goal, event, data.cause && "Started automatically"),
   user_replied: (data, event) => said(data.text, event),
   run_steered: (data, event) => said(data.text, event, "Steering"),
   goal_set: (data, event) => said(data.text, event, "New goal"),
   run_paused: (data) => note("pause", `${who(data)} paused the run`),
   run_resumed: (data) => note("play", `${who(data)} resumed the run${data.limits ? " with new limits" : ""}`),
-  run_cancelled: (data) => note("stop", `${who(data)} cancelled the run`),
   approval_decided: (data) => data.approved
     ? note("shield", `${who(data)} approved the call`, "good")
     : note("shield", `${who(data)} denied the call${data.reason ? `: ${data.reason}` : ""}`, "bad"),
@@ -49,6 +49,10 @@ const SIMPLE = {
 
 export class Thread {
   calls = new Map();
+  /** Messages that were sent while a run was at work. Each joins the thread when its own run starts. */
+  queue = h(".stack.queue");
+  #queued = new Map();
+  #working = false;
   #lastText;
 
   /** The elements for these events, each knowing its `seq`. */
@@ -63,10 +67,21 @@ export class Thread {
     const { type, data, time, html } = event;
     const call = this.calls.get(data.call);
     switch (type) {
+      case "run_queued":
+        if (data.kin?.role === "follow_up") return null;
+        if (!this.#working) return request(event);
+        this.#queued.set(data.run, [event, this.queue.appendChild(request(event, "Waits for this run to end"))]);
+        return null;
+      case "run_started":
+        this.#working = true;
+        return this.#dequeue(data.run);
+      case "run_cancelled":
+        this.#working &&= this.#queued.has(data.run);
+        return [this.#dequeue(data.run), note("stop", `${who(data)} cancelled the run`)];
       case "model_replied":
         if (data.aside) return null;
-        this.#lastText = undefined;
-        return [this.#answer(data.text, html), data.calls.map((one) => this.#call(one))].flat();
+        [this.#lastText, this.#working] = [undefined, true];
+        return [this.#answer(data.text, html, !data.calls.length), data.calls.map((one) => this.#call(one))].flat();
       case "call_added":
         return this.#call(data.call, "automatic");
       case "tool_started":
@@ -82,17 +97,32 @@ export class Thread {
       case "question_asked":
         return data.question !== this.#lastText && h(".question", h(".row.warn", icon("question"), h("b", "Question")), prose(html ?? ""));
       case "run_ended":
-        return [this.#answer(data.output, html), data.error && note("failed", data.error.message, "bad")];
+        this.#working = false;
+        return [this.#answer(data.output, html, true), data.error && note("failed", data.error.message, "bad")];
       default:
         return SIMPLE[type]?.(data, event);
     }
   }
 
+  #dequeue(run) {
+    if (!this.#queued.has(run)) return null;
+    const [event, waiting] = this.#queued.get(run);
+    this.#queued.delete(run);
+    waiting.remove();
+    return request(event);
+  }
+
   /** A run's end repeats its last words, and so does the end of its review. */
-  #answer(text, html) {
+  #answer(text, html, isLast) {
     if (!text?.trim() || text.trim() === this.#lastText) return null;
     this.#lastText = text.trim();
-    return h(".answer", prose(html));
+    const answer = h(".answer", prose(html), isLast && copyButton("Copy the answer", text));
+    for (const code of answer.querySelectorAll("pre")) {
+      const block = h(".code-block");
+      code.replaceWith(block);
+      fill(block, code, copyButton("Copy the code", code.textContent));
+    }
+    return answer;
   }
 
   #call(made, note) {

@@ -39,6 +39,7 @@ export async function show(main, { id, signal }) {
   const details = button("Details", () => (details.ariaExpanded = String(body.classList.toggle("rail-open"))),
     { symbol: "panel", bare: true, kind: "rail-toggle", "aria-expanded": "false" });
   fill(main, header(title, button("Edit the title", retitle, { symbol: "edit", bare: true, kind: "retitle" }), status, h(".grow"), buttons, details), body);
+  main.addEventListener("keydown", ({ key }) => key === "Escape" && details.ariaExpanded === "true" && details.click());
   composer.choose(conversation.agent, conversation.mode);
   composer.focus();
 
@@ -54,13 +55,13 @@ export async function show(main, { id, signal }) {
     somethingChanged();
   }
 
-  async function say({ message, attachments, agent, mode }) {
+  async function say({ message, attachments, agent, mode }, key) {
     const isCommand = /^\s*\/[a-z]+(@\S+)?(\s|$)/i.test(message);
     const answers = ["needs_input", "awaiting_review"].includes(run?.status) && agent === run.agent && mode === run.mode;
     history.toEnd();
     if (run?.kind === "task_chat") return post(at`/runs/${run.parent_id}/chat`, { message });
     if (answers && !isCommand) return post(at`/runs/${run.id}/reply`, { message, attachments });
-    const answer = await post(`${path}/messages`, { message, attachments, agent, mode });
+    const answer = await post(`${path}/messages`, { message, attachments, agent, mode }, { "Idempotency-Key": key });
     if (!answer.command) return;
     if (answer.conversation_id === id) return history.add(h(".command", h("code", `/${answer.command}`), h("p.verbatim", answer.text)));
     toast(answer.text);
@@ -81,6 +82,7 @@ export async function show(main, { id, signal }) {
     composer.send.hidden = isChild;
     composer.element.hidden = isChild && composer.steer.hidden;
     if (isChild) composer.prompt("Steer this child run");
+    const focused = document.activeElement;
     redraw(status, run.status, () => statusBadge(run.status));
     redraw(buttons, [run.id, AT_WORK.includes(run.status) || run.status], () => controls(run));
     redraw(side, run, () => rail(run));
@@ -89,6 +91,7 @@ export async function show(main, { id, signal }) {
       standing(run),
       run.parent_conversation && h("p.muted", "This is part of ", h("a", { href: link("conversations", run.parent_conversation) }, "another conversation"), "."),
     ]);
+    if (!focused.isConnected && document.activeElement === document.body) composer.focus();
     showChanges(!isChild && REVIEWED.includes(run.status) && run.changeset);
   }
 

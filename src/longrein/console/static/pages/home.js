@@ -65,5 +65,5 @@ export async function show(main, { signal }) {
     redraw(inbox, found, () => inboxOf(found));
   }
   keepFresh(refresh, signal);
-  await refresh().catch((error) => fill(inbox, notice("bad", error.message)));
+  await refresh().catch((error) => redraw(inbox, error.message, () => notice("bad", error.message)));
 }

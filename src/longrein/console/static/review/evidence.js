@@ -1,6 +1,6 @@
 // What a reviewer should know before the diff: checks, the validators' findings, open questions, and what is left out.
 
-import { h } from "../dom.js";
+import { exact, h } from "../dom.js";
 import { count } from "../format.js";
 import { icon } from "../icons.js";
 import { badge } from "../widgets.js";
@@ -11,8 +11,8 @@ const opening = (summary, body, open) => h("details", { open }, h("summary", sum
 
 function check({ command, passed, output, stale }) {
   const summary = line(passed ? "done" : "failed", passed ? "good" : "bad", h("b", passed ? "Check passed" : "Check failed"),
-    h("code.clip", command), stale && badge("Ran on another version", "warn"));
-  return opening(summary, h("pre.output", { tabindex: 0 }, output.trim() || "No output."), !passed);
+    h("code.clip", exact(command)), stale && badge("Ran on another version", "warn"));
+  return opening(summary, h("pre.output", { tabindex: 0 }, h("span.muted", "$ ", exact(command), "\n"), output.trim() || "No output."), !passed);
 }
 
 export function evidence({ checks, findings, open_questions: questions, left_out: leftOut, entries }) {
@@ -20,7 +20,7 @@ export function evidence({ checks, findings, open_questions: questions, left_out
   const parts = [
     ...checks.map(check),
     !checks.length && entries.some((entry) => !entry.fields) && line("skipped", "muted", h("span.muted", "No check was run on these changes.")),
-    ...findings.slice(0, MOST_LISTED).map((one) => line("alert", one.error ? "bad" : "warn", h("span", h("code", one.path), " ", one.message))),
+    ...findings.slice(0, MOST_LISTED).map((one) => line("alert", one.error ? "bad" : "warn", h("span", h("code", exact(one.path)), " ", one.message))),
     ...questions.map((question) => line("question", "warn", h("span", h("b", "Open question "), question))),
     left.length > 0 && opening(line("file", "muted", `${count(left.length, "file")} that commands changed will be left out`),
       h("pre.output", left.map(([path, why]) => `${path}: ${why}`).join("\n"))),

@@ -8,39 +8,58 @@ import { badge, button } from "../widgets.js";
 import { diff } from "./diff.js";
 import { documentChanges } from "./document.js";
 
-const AT_ONCE = 50;
+const AT_ONCE = 50, INDEXED_FROM = 4;
 
 export const tally = (added, removed) => h("span.tally", h("span.good", `+${number(added)}`), h("span.bad", `−${number(removed)}`));
+const extent = (entry) => (entry.fields ? h("small.muted", count(entry.fields.length, "field")) : tally(entry.added, entry.removed));
 
-function file(changes, entry, { layout, leftOut, choose }) {
+function file(changes, entry, { layout, leftOut, folded, choose }) {
   const { path, change } = entry;
   const fetchRows = async (path, start) => (await view(at`/changesets/${changes.id}/rows`, { hash: changes.hash, path, start })).rows;
-  const body = h(".file-body", entry.fields
+  const body = h(".file-body", { hidden: folded.has(path) }, entry.fields
     ? documentChanges(entry, address(at`api/v1/changesets/${changes.id}/preview`, { path }))
     : diff(entry, layout, fetchRows));
   const fold = h("button.fold", {
-    type: "button", "aria-expanded": "true", "aria-label": "Fold or unfold",
-    onclick: () => (fold.ariaExpanded = String(!(body.hidden = !body.hidden))),
+    type: "button", "aria-expanded": String(!body.hidden), "aria-label": "Fold or unfold", "aria-description": path,
+    onclick() {
+      fold.ariaExpanded = String(body.hidden);
+      folded[(body.hidden = !body.hidden) ? "add" : "delete"](path);
+      fold.scrollIntoView({ block: "nearest" });
+    },
   }, icon("chevron"));
   const box = choose && h("label.include", h("input", {
-    type: "checkbox", checked: !leftOut.has(path), "aria-label": `Include ${path}`, onchange: ({ target }) => choose(path, target.checked),
+    type: "checkbox", checked: !leftOut.has(path), "aria-label": "Include", "aria-description": path, onchange: ({ target }) => choose(path, target.checked),
   }), h("span", "Include"));
   return h("section.file",
     h("header", fold, h("h4", entry.title && h("span", entry.title), h("code", exact(path))),
       change !== "modified" && badge(sentence(change), change === "added" ? "good" : "bad"),
       entry.hidden && badge("Hidden"), changes.conflicts.includes(path) && badge("Conflict", "bad"),
-      h(".grow"), entry.fields ? h("small.muted", count(entry.fields.length, "field")) : tally(entry.added, entry.removed), box),
+      h(".grow"), extent(entry), box),
     body);
 }
 
+/** Every entry on a line, to see the extent of the changes and to go to one. It is drawn when it is opened. */
+function index(entries, open, show) {
+  const list = h("ul");
+  const line = (entry, place) => h("li", h("a.row", { href: location.hash, onclick: (event) => { event.preventDefault(); show(place); } },
+    h("code.clip", exact(entry.path)), entry.change !== "modified" && h("small.muted", entry.change), h(".grow"), extent(entry)));
+  const draw = () => list.childElementCount || entries.forEach((entry, place) => list.append(line(entry, place)));
+  return h("details.card.index", { open, ontoggle: draw },
+    h("summary.row", icon("audit", "muted"), h("span.grow", `List the ${entries[0].fields ? "documents" : "files"}`), icon("chevron", "muted")), list);
+}
+
 export function files(changes, options) {
-  const list = h(".files"), foot = h(".earlier");
-  function more() {
-    const from = list.childElementCount;
-    list.append(...changes.entries.slice(from, from + AT_ONCE).map((entry) => file(changes, entry, options)));
-    const left = changes.entries.length - list.childElementCount;
-    fill(foot, left > 0 && button(`Show more files (${number(left)} left)`, more));
+  const { entries } = changes, list = h(".files"), foot = h(".earlier");
+  function drawUpTo(end) {
+    for (const entry of entries.slice(list.childElementCount, end)) list.append(file(changes, entry, options));
+    const left = entries.length - list.childElementCount;
+    fill(foot, left > 0 && button(`Show more files (${number(left)} left)`, () => drawUpTo(list.childElementCount + AT_ONCE)));
   }
-  more();
-  return [list, foot];
+  function show(place) {
+    drawUpTo(place + 1);
+    list.children[place].scrollIntoView();
+    list.children[place].querySelector(".fold").focus({ preventScroll: true });
+  }
+  drawUpTo(AT_ONCE);
+  return [entries.length >= INDEXED_FROM && index(entries, options.listed && entries.length <= AT_ONCE, show), list, foot];
 }

@@ -22,6 +22,7 @@ const listing = (paths) => h("ul.paths", paths.slice(0, 200).map((path) => h("li
 export class Review {
   element = h("section.review", { "aria-label": "Changes", tabindex: -1 });
   #leftOut = new Set();
+  #folded = new Set();
   #layout = localStorage.getItem("longrein:layout") ?? "unified";
   #files = h(".stack");
   #asked = 0;
@@ -56,6 +57,7 @@ export class Review {
     this.changes = changes;
     if (before && !outcome && before.status !== changes.status) this.#outcome = null;
     if (before && !outcome && before.hash !== changes.hash && changes.status === "ready") this.#outcome = ["warn", CHANGED];
+    if (before?.hash !== changes.hash) this.#folded.clear();
     const focused = this.element.contains(document.activeElement);
     this.#draw();
     if (focused) this.element.focus({ preventScroll: true });
@@ -77,7 +79,8 @@ export class Review {
     const hasText = entries.some((entry) => !entry.fields);
     if (entries.length < 2) this.#leftOut.clear();
     this.apply = open && changes.can_apply && button("Apply", () => this.#apply(), { kind: "primary", symbol: "check" });
-    this.selection = h("span.muted");
+    this.selection = h("span");
+    this.all = h("input", { type: "checkbox", onchange: ({ target }) => this.#chooseAll(target.checked) });
     const layouts = [["unified", "Unified"], ["split", "Side by side"]];
 
     fill(this.element,
@@ -99,7 +102,7 @@ export class Review {
           localStorage.setItem("longrein:layout", (this.#layout = layout));
           this.#drawFiles(open);
         }),
-        this.selection, h(".grow"),
+        this.apply && entries.length > 1 && h("label.all", this.all, this.selection), h(".grow"),
         h("code.muted", { title: `SHA-256 of exactly these changes: ${hash}` }, hash.slice(0, 10)),
         button("Download the diff", () => this.#download(), { symbol: "download", bare: true }),
         this.inline && h("a.button.bare", { href: link("reviews", this.id), "aria-label": "Open on its own page", title: "Open on its own page" }, icon("expand"))),
@@ -113,7 +116,13 @@ export class Review {
       this.#leftOut[included ? "delete" : "add"](path);
       this.#countChosen();
     });
-    fill(this.#files, files(this.changes, { layout: this.#layout, leftOut: this.#leftOut, choose }));
+    fill(this.#files, files(this.changes, { layout: this.#layout, leftOut: this.#leftOut, folded: this.#folded, listed: !this.inline, choose }));
+  }
+
+  #chooseAll(included) {
+    for (const { path } of this.changes.entries) this.#leftOut[included ? "delete" : "add"](path);
+    for (const box of this.#files.querySelectorAll(".include input")) box.checked = included;
+    this.#countChosen();
   }
 
   #countChosen() {
@@ -121,7 +130,8 @@ export class Review {
     const { entries, conflicts, findings } = this.changes, chosen = new Set(this.#chosen);
     const blocked = [...conflicts, ...findings.filter((finding) => finding.error).map((finding) => finding.path)];
     this.apply.disabled = !chosen.size || blocked.some((path) => chosen.has(path));
-    this.selection.textContent = chosen.size < entries.length ? `${chosen.size} of ${entries.length} included` : "";
+    this.selection.textContent = `${chosen.size} of ${entries.length} chosen`;
+    Object.assign(this.all, { checked: chosen.size === entries.length, indeterminate: chosen.size > 0 && chosen.size < entries.length });
   }
 
   /** Whatever the server says, the review then shows how things stand. */
