@@ -404,9 +404,11 @@ def test_a_session_that_ends_or_is_replaced_loses_nothing(server, model, enter):
     person = enter(place=f"#/runs/{editor.run()['id']}")
     person.sees("300 of 401 lines")
     person.page.get_by_label("Message").fill("half a thought")
+    person.page.route("**/api/**", lambda route: route.abort())  # or a refresh of the sidebar might notice first
     person.context.clear_cookies()
-    person.page.evaluate("document.querySelector('.diff-foot button')?.click()")
-    person.page.get_by_label("Name").fill("editor-1", timeout=3000)
+    person.press("Show more lines")
+    person.page.get_by_label("Name").fill("editor-1")
+    person.page.unroute("**/api/**")
     person.page.get_by_label("Password").fill(editor.token)
     person.press("Sign in")
     expect(person.page.get_by_label("Message")).to_have_value("half a thought")
@@ -415,7 +417,7 @@ def test_a_session_that_ends_or_is_replaced_loses_nothing(server, model, enter):
     ).ok
     person.press("Send")
     person.sees("Again.")
-    person.excuse("status of 40[13]")
+    person.excuse("status of 40[13]|ERR_FAILED")
 
 
 def test_a_message_is_sent_once_and_waits_its_turn(server, model, enter):
@@ -464,7 +466,7 @@ def test_an_answer_links_its_addresses_and_can_be_copied(server, model, enter):
 
 def test_a_reviewer_finds_one_file_among_many_and_sees_what_others_do(server, model, enter, folder):
     held = Held(write("late.txt", "late\n"))
-    script = sh("for n in $(seq 100 220); do echo $n > f$n.txt; done"), "Done.", held, "Revised."
+    script = sh("for n in $(seq 100 220); do seq $n 260 > f$n.txt; done"), "Done.", held, "Revised."
     editor = server.configure(scripted(model, *script)).start().user()
     run, person = editor.run(), enter("reviewer-1", "reviewer")
     person.page.locator(".entry").click()
@@ -478,7 +480,9 @@ def test_a_reviewer_finds_one_file_among_many_and_sees_what_others_do(server, mo
     expect(person.button("Apply")).to_be_disabled()
     person.page.locator("summary", has_text="List the files").click()
     person.page.get_by_role("link", name="f200.txt").press("Enter")
-    expect(person.page.locator("ins", has_text="200")).to_be_in_viewport()
+    for name in "f199.txt", "f200.txt":
+        expect(person.page.locator(".file", has_text=name).locator("ins").first).to_have_text(name[1:4])
+    expect(person.page.locator("h4", has_text="f200.txt")).to_be_in_viewport()
     for key in "Tab", "Space":
         person.page.keyboard.press(key)
     person.press("Apply", "Confirm")

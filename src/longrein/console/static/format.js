@@ -4,7 +4,7 @@ export const number = (value) => Number(value).toLocaleString("en");
 export const compact = (value) => Number(value).toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const sentence = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most).trimEnd()}…` : text);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2) ?? "");
 export const moment = (time) => new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 

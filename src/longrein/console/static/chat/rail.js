@@ -60,6 +60,6 @@ export function rail(run) {
     staged > 0 && part("Changes", null, h("a.row", { href: link("reviews", run.changeset.id) }, icon("diff"), count(staged, "change"))),
     part("Run", null, facts([
       ["Agent", run.agent], ["Model", run.model], ["Mode", modeName(run.mode)], ["Sandbox", run.sandbox], ["Owner", run.owner],
-      ["Id", h("code", run.id)],
+      ["Id", h("code.clip", { title: run.id }, run.id)],
     ])));
 }

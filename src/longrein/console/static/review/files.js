@@ -8,7 +8,7 @@ import { badge, button } from "../widgets.js";
 import { diff } from "./diff.js";
 import { documentChanges } from "./document.js";
 
-const AT_ONCE = 50, INDEXED_FROM = 4;
+const AT_ONCE = 50, INDEXED_FROM = 4, MOST_LISTED_UNASKED = 8;
 
 export const tally = (added, removed) => h("span.tally", h("span.good", `+${number(added)}`), h("span.bad", `−${number(removed)}`));
 const extent = (entry) => (entry.fields ? h("small.muted", count(entry.fields.length, "field")) : tally(entry.added, entry.removed));
@@ -48,6 +48,14 @@ function index(entries, open, show) {
     h("summary.row", icon("audit", "muted"), h("span.grow", `List the ${entries[0].fields ? "documents" : "files"}`), icon("chevron", "muted")), list);
 }
 
+/** The files above it grow as their rows arrive, so it is kept in place until the person moves. */
+function holdInView(element) {
+  const watcher = new ResizeObserver(() => element.scrollIntoView()), moved = new AbortController();
+  watcher.observe(element.parentElement);
+  moved.signal.onabort = () => watcher.disconnect();
+  for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, () => moved.abort(), { signal: moved.signal });
+}
+
 export function files(changes, options) {
   const { entries } = changes, list = h(".files"), foot = h(".earlier");
   function drawUpTo(end) {
@@ -57,9 +65,9 @@ export function files(changes, options) {
   }
   function show(place) {
     drawUpTo(place + 1);
-    list.children[place].scrollIntoView();
+    holdInView(list.children[place]);
     list.children[place].querySelector(".fold").focus({ preventScroll: true });
   }
   drawUpTo(AT_ONCE);
-  return [entries.length >= INDEXED_FROM && index(entries, options.listed && entries.length <= AT_ONCE, show), list, foot];
+  return [entries.length >= INDEXED_FROM && index(entries, options.listed && entries.length <= MOST_LISTED_UNASKED, show), list, foot];
 }
