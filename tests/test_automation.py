@@ -117,7 +117,7 @@ async def test_a_bad_schedule_is_refused_by_name():
         ({"cron": "0 0 * * ²L"}, "day-of-week"),
         (daily | {"timezone": "Europe/Berln"}, '"Europe/Berln". Did you mean "Europe/Berlin"'),
         *((daily | {"timezone": zone}, "no time zone") for zone in ("", "Europe", "../zone", "a\0", "x" * 5000)),
-        *(({"every": text}, "not an interval") for text in ("0s", "-5m", "1.5h", "400d", "soon", "")),
+        *(({"every": text}, "not an interval") for text in ("0s", "-5m", "1.5h", "400d", "1M", "soon", "")),
         ({"at": "2001-01-01T00:00"}, "has passed"),
         ({"at": "9999-12-31T23:59-12:00"}, "not a time"),
         ({}, "exactly one"),
@@ -157,6 +157,20 @@ async def test_a_late_firing_runs_once_and_shows_a_short_text(installed, model, 
             "prompt_version": "1",
             "prompt_hash": hashlib.sha256(prompt.encode()).hexdigest(),
         }
+
+
+async def test_skipping_missed_firings_keeps_one_that_is_still_in_time(installed, model):
+    async with installed(model("ok")) as here:
+        id = (await here.schedules.add(NewSchedule(prompt="x", every="1h", missed="skip")))["id"]
+        sql = "UPDATE jobs SET created = created - 3 * 3600 - 5, due = due - 3 * 3600 - 5"
+        await here.journal.write(lambda db: db.execute(sql).rowcount)
+        assert [one["outcome"] for one in await fired(here.schedules, id, 2)] == ["missed", "started"]
+
+
+async def test_the_coming_firings_end_with_the_calendar():
+    schedules = Jobs(Installation(), "schedule", None)
+    id = (await schedules.add(NewSchedule(prompt="x", cron="0 0 * 2 MON#5")))["id"]
+    assert (await schedules.next(id, None, 1000))[-1].startswith("99")
 
 
 @pytest.mark.parametrize(("overlap", "outcome"), [("skip", "skipped"), ("allow", "started")])

@@ -68,14 +68,15 @@ class _Firer:
         def settle(db: Connection, firing: Firing) -> None:
             jobs.advance(db, job, due, firing)
 
-        try:
-            due = next(timing.times(job, now), None)
+        missed = job.terms.missed == "skip" and now - job.due > LATE_SECONDS
+        try:  # behind those that were missed, there may be one that is still in time
+            due = timing.following(job, now - LATE_SECONDS if missed else now)
         except ConfigError as error:  # this machine lacks its time zone
             due = int(now) + 86400
             await self._refuse(job, firing, settle, error)
             return
         last = await self._last_run(job) if job.terms.overlap == "skip" else None
-        if job.terms.missed == "skip" and now - job.due > LATE_SECONDS:
+        if missed:
             reason = f"No server fired it within {LATE_SECONDS} seconds."
             await self._record(settle, replace(firing, outcome="missed", reason=reason))
         elif last and last.status and last.status not in ENDED:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 from zoneinfo import ZoneInfo, available_timezones
@@ -41,12 +42,18 @@ def times(job: Job, after: float) -> Iterator[int]:
         passed = max(int((after - job.created) // timing.every), 0)
         yield from count(job.created + (passed + 1) * timing.every, timing.every)
     elif timing.cron:
-        for found in CronSim(timing.cron, datetime.fromtimestamp(after, _zone(timing.timezone))):
-            # From inside an hour that the clocks repeat, cronsim gives a time in that hour's first pass.
-            if found.timestamp() > after:
-                yield (after := int(found.timestamp()))
+        with suppress(OverflowError):  # the year 9999 has ended
+            for found in CronSim(timing.cron, datetime.fromtimestamp(after, _zone(timing.timezone))):
+                # From inside an hour that the clocks repeat, cronsim gives a time in that hour's first pass.
+                if found.timestamp() > after:
+                    yield (after := int(found.timestamp()))
     elif timing.at and timing.at > after:
         yield timing.at
+
+
+def following(job: Job, after: float) -> int | None:
+    """What is due once it has fired. One that fires once has no more, whatever the clock says."""
+    return None if job.terms.timing and job.terms.timing.at else next(times(job, after), None)
 
 
 def moment(text: str, timezone: str) -> float:
@@ -96,7 +103,7 @@ def _cron(text: str, now: int) -> str:
 
 
 def _interval(text: str) -> int:
-    plain = text.replace(" ", "").lower()
+    plain = text.replace(" ", "").replace("M", "month").lower()  # 1M is not to be taken for a minute
     parts = re.findall(r"(\d+)(\D?)", plain) if re.fullmatch(r"([0-9]{1,9}[wdhms]){1,5}|[0-9]{1,9}", plain) else []
     seconds = sum(int(number) * UNITS[unit or "s"] for number, unit in parts)
     if not 0 < seconds <= LONGEST_INTERVAL:
