@@ -31,7 +31,8 @@ def installed(home, monkeypatch):
     """An installation that fires, in this process, with a channel whose answers stay in the outbox."""
     monkeypatch.setattr(firing, "POLL_SECONDS", 0.02)
     (home / "longrein.toml").write_text(
-        "[channels.slack]\n[roles.plain]\n[roles.slow]\nrights = ['schedule']\nruns_per_hour = 1\n"
+        "[channels.slack]\n[channels.telegram]\n[channels.discord]\n[channels.feishu]\n"
+        "[roles.plain]\n[roles.slow]\nrights = ['schedule']\nruns_per_hour = 1\n"
     )
 
     @asynccontextmanager
@@ -146,7 +147,8 @@ async def test_a_late_firing_runs_once_and_shows_a_short_text(installed, model, 
         run = await run_of(here, late)
         assert (run.owner, run.limits.turns, missed["outcome"], missed["run"]) == ("editor-1", 3, "missed", None)
         assert [one["next"] for one in await here.schedules.all()] == [job["next"], skipping["next"]]
-        assert await posted(here) == [(CHAT, "All is well.")] and len(provider.requests) == 1
+        assert await posted(here) == [(CHAT, "**Scheduled: logs**\n\nAll is well.")]
+        assert len(provider.requests) == 1
         prompt, first = provider.requests[0]["messages"][1]["content"], (await run.transcript())[0]
         assert prompt.endswith("Read the logs") and first["content"] == "Scheduled: logs"
         assert first["cause"] == {
@@ -231,6 +233,21 @@ async def test_an_ordinary_user_is_held_to_their_own_chats_and_limits(installed,
         with pytest.raises(RefusedError, match="the most"):
             await add(editor)
         assert (await add(other))["owner"] == "editor-2"
+
+
+async def test_a_destination_or_an_owner_that_cannot_work_is_refused_at_once(installed, model, database):
+    async with installed(model("ok"), database) as here:
+        editor, _ = await user(here, "editor-1"), await user(here, "plain-1", "plain")
+        await (await here.start(editor, "hi", arrival=Arrival(reply_to=Address(channel="discord", chat="1")))).wait()
+        for who, fields, words in [
+            *((None, {"to": to}, "must have ids") for to in ("discord:general", "telegram:me", "slack:C1:today")),
+            (None, {"to": "feishu:oc_1:omt_1"}, "a thread that somebody has written from"),
+            (editor, {"to": "discord:1:2"}, 'Write to the agent in "discord:2"'),
+            (None, {"owner": "plain-1"}, 'lacks the right "schedule"'),
+        ]:
+            with pytest.raises((RefusedError, ConfigError), match=words):
+                await Jobs(here, "trigger", who).add(NewTrigger(name="x", **fields))
+        assert (await Jobs(here, "trigger", editor).add(NewTrigger(name="x", to="discord:9:1")))["to"] == "discord:1"
 
 
 async def test_follow_ups_continue_the_conversation_within_the_first_runs_limits(installed, model, database):

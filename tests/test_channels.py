@@ -4,6 +4,7 @@ import json
 import os
 import re
 import threading
+from datetime import UTC, datetime
 
 import pytest
 from chats.service import Place
@@ -297,6 +298,31 @@ def test_a_background_child_that_ends_late_is_followed_up_in_the_same_thread(wor
     assert "The child's finding." in text_of(world.requests_for(child)[-1])
 
 
+def test_a_schedule_and_a_trigger_send_to_the_place_that_status_names(world, chat):
+    me, place = world.person(), chat.thread()
+    chat.say(place, me, world.task("Hello."))
+    shown(chat, place, "Hello.")
+    chat.say(place, me, "/status")
+    to, api = re.search(rf"{chat.name}:[\w.:]+\w", shown(chat, place, "this place is").text)[0], world.users[me]
+    task, now = world.task(call("list_dir", path="."), "Reported."), datetime.now(UTC).isoformat()
+    api.call("POST", "/schedules", {"prompt": task, "at": now, "name": "9 * * * <a>", "to": to})
+    chat.press(asking := shown(chat, place, "Approval needed"), "Approve", me)
+    assert all("Scheduled: 9 * * * <a>" in post.text for post in (asking, shown(chat, place, "Reported.")))
+    trigger = api.call("POST", "/triggers", {"name": "builds", "to": to})
+    api.call("POST", f"/triggers/{trigger['id']}/fire", {"payload": world.task("Explained.")})
+    assert "Triggered: builds" in shown(chat, place, "Explained.").text
+
+
+def test_an_agents_own_follow_up_comes_in_its_thread_and_can_be_answered_there(world, chat):
+    me, place, later = world.person(), chat.thread(), call("schedule_follow_up", note="Look again.", in_seconds=1)
+    said = chat.say(place, me, task := world.task(later, "Later.", call("ask_user", question="Go on?"), "Gone on."))
+    assert chat.is_reply(shown(chat, place, "Go on?"), said)
+    chat.say(place, me, "Yes")
+    shown(chat, place, "Gone on.")
+    assert texts(chat, place) == ["Later.", "Go on?", "Gone on."]
+    assert "Look again." in text_of(world.requests_for(task)[-1])
+
+
 @pytest.fixture(scope="module")
 def crash(world):
     """On each service, one message is being answered, one has just come, and two come while the server is dead."""
@@ -311,7 +337,8 @@ def crash(world):
         service.loses_acknowledgements = True
     say(lambda chat, me: chat.thread(), dripping(over))
     for name, (_, said) in cases.items():
-        shown(world.services[name], said[0].place, "more")
+        draft = shown(world.services[name], said[0].place, "more")
+        eventually(lambda draft=draft: len(draft.versions) > 1)  # only an edit shows that the server has stored its id
     say(lambda chat, me: chat.thread(), lambda request: over.wait(60) and "Survived.")
     world.server.kill()
     over.set()

@@ -98,7 +98,7 @@ class World:
             f'[channels.{name}]\napi_url = "{service.url}{service.api}"\nusers = {{ {users} }}\n'
             for name, service in self.services.items()
         )
-        self.server.configure(self.provider, tables=TABLES + "".join(tables))
+        self.server.configure(self.provider, top="schedules = true", tables=TABLES + "".join(tables))
 
 
 def dripping(enough):

@@ -1,6 +1,5 @@
 """Schedules and triggers as people manage them. Another user's is not found, and each change is audited."""
 
-import re
 import secrets
 import time
 from collections.abc import Callable
@@ -8,8 +7,8 @@ from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
-from longrein.automation import deliveries, timing
-from longrein.core.errors import ConfigError, NotFoundError, RefusedError
+from longrein.automation import deliveries, destinations, timing
+from longrein.core.errors import ConfigError, NotFoundError
 from longrein.core.settings import Limits, Setting
 from longrein.core.text import clean, shorten
 from longrein.core.values import Address
@@ -67,7 +66,7 @@ class Jobs:
         if len(new.prompt) > LONGEST_PROMPT:
             raise ConfigError(f"The prompt has more than {LONGEST_PROMPT:,} characters. Shorten it.")
         own = self._timed(new, now) if isinstance(new, NewSchedule) else {"name": _name(new.name)}
-        to = self._destination(new.to) if new.to is not None else None
+        to = await self._destination(new.to) if new.to is not None else None
         prompt = Redactor()(clean(new.prompt))
         terms = Terms(prompt=prompt, agent=new.agent, limits=new.limits, capped=capped, to=to, **own)
         prefix, secret = ("sched", None) if terms.timing else ("trig", secrets.token_hex(32))
@@ -75,9 +74,6 @@ class Jobs:
         job = replace(job, due=(terms.timing and terms.timing.at) or next(timing.times(job, now), None))
 
         def work(db: Connection) -> dict[str, Any]:
-            if to and who and not who.is_admin and not jobs.has_written_from(db, who.name, to):
-                message = f'Answers can go only to a chat that you have written from. Write to the agent in "{new.to}".'
-                raise RefusedError(message, code="forbidden")
             jobs.add(db, job, self._by, secret)
             return _shown(db, job)
 
@@ -127,8 +123,12 @@ class Jobs:
             if named in (None, who.name):
                 return who.name
             who.require("admin", f"add {self._kind}s for others")
-        if named is not None and not await self._here.administration.user(named):
+        if named is None:
+            return None
+        if not (user := await self._here.administration.user(named)):
             raise ConfigError(f'There is no user "{shorten(named, 70)}", or they are disabled. Name another owner.')
+        if not self._here.caller(user).role.may("schedule"):
+            raise ConfigError(f'The role of "{named}", "{user.role}", lacks the right "schedule". Name another owner.')
         return named
 
     def _timed(self, new: NewSchedule, now: int) -> dict[str, Any]:
@@ -140,15 +140,9 @@ class Jobs:
         name = shorten(timing.described(when), LONGEST_NAME) if new.name is None else _name(new.name)
         return {"name": name, "timing": when, "missed": new.missed, "overlap": new.overlap}
 
-    def _destination(self, text: str) -> Address:
-        if not (text.isprintable() and (parts := re.fullmatch(r"(\w+):([^\s:]{1,200})(?::([^\s:]{1,200}))?", text))):
-            raise ConfigError(f"The destination {shorten(repr(text), 70)} must be CHANNEL:CHAT or CHANNEL:CHAT:THREAD.")
-        if parts[1] not in (channels := self._here.config.file.channels):
-            raise ConfigError(
-                f'There is no channel "{shorten(parts[1], 40)}". Configured: {", ".join(channels) or "none"}. '
-                "A [channels.NAME] table adds one."
-            )
-        return Address(channel=parts[1], chat=parts[2], thread=parts[3])
+    async def _destination(self, text: str) -> Address:
+        to, who = destinations.parse(text, self._here.config.file.channels), self._who
+        return await self._read(lambda db: destinations.checked(db, to, who.sees if who else None))
 
     def _visible(self, db: Connection, id: str | None = None) -> list[Job]:
         equal = {"kind": self._kind, "owner": self._who and self._who.sees, "id": id}
@@ -189,7 +183,7 @@ def _shown(db: Connection, job: Job) -> dict[str, Any]:
         "owner": job.owner,
         "agent": terms.agent,
         "limits": terms.limits and terms.limits.model_dump(mode="json", exclude_none=True),
-        "to": to and ":".join(filter(None, (to.channel, to.chat, to.thread))),
+        "to": to and to.name,
         "created": timing.iso(job.created),
         "last": next(map(_firing, jobs.firings(db, job.id, 1)), None),
     }

@@ -149,7 +149,8 @@ class Hub:
             return None
         if done.fresh:
             await self.note(place, (await self._here.conversations.create(who.name, conversation.settings)).id)
-        lines = done.text + f"\n{DECISIONS}" * (done.command == "help")
+        more = {"help": DECISIONS, "status": f"To a schedule or a trigger, this place is `{message.at.name}`."}
+        lines = "\n".join(filter(None, [done.text, more.get(done.command)]))
         return Reply(to=message.at, text=lines.replace("\n", "  \n"))
 
     async def _conversation(self, who: Caller, table: ChannelTable, place: str) -> Conversation:

@@ -100,7 +100,8 @@ class Sender:
                             await self._channel.send(reply.to, part, buttons, f"{reply.id}.{number}")
                     await self._here.journal.outbox.note_sent(posted.key, number)
             except Undeliverable as error:
-                log.warning("A reply on %s is dropped: %s. Its run still has it.", self._name, error)
+                kept = f" The run {reply.run} still has it." if reply.run else ""
+                log.warning("A reply to %s is dropped: %s.%s", reply.to.name, error, kept)
                 with suppress(Undeliverable):
                     async with asyncio.timeout(SEND_SECONDS):
                         await self._channel.send(reply.to, REFUSED.format(error), (), f"{reply.id}.0")

@@ -28,7 +28,9 @@ class JobFlags:
     owner: Annotated[str | None, Option(metavar="USER", help="Whose rights and money apply; else the operator's.")] = (
         None
     )
-    to: Annotated[str | None, Option(metavar="CHANNEL:CHAT[:THREAD]", help="Where the answers go.")] = None
+    to: Annotated[
+        str | None, Option(metavar="CHANNEL:CHAT[:THREAD]", help="Where the answers go. /status in a chat shows this.")
+    ] = None
 
 
 def _schedule_commands() -> list[Command]:

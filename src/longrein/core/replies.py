@@ -43,14 +43,22 @@ def replies(records: Sequence[ev.Record], state: State) -> Iterator[Reply]:
         if run is None or (to := run.request.reply_to) is None:
             continue
         if isinstance(event, ev.ApprovalRequested):
-            yield _asking(to, run, event)
+            yield _headed(_asking(to, run, event), run)
         elif run.request.delegated:
             continue
         elif isinstance(event, ev.RunParked) and event.status == "needs_input":
             yield Reply(to=to, text=run.question or "", run=run.id)
         elif isinstance(event, ev.RunEnded) and (event.latency or event.error):  # not a review's end
             if not (event.error and event.error.code == "interrupted"):
-                yield _ending(to, run, event, state)
+                yield _headed(_ending(to, run, event, state), run)
+
+
+def _headed(reply: Reply, run: RunState) -> Reply:
+    """Nobody in the chat has asked for what a schedule or a trigger sends, so it says which one."""
+    if (cause := run.request.cause) is None or "root_run" in cause.facts:
+        return reply
+    heading = re.sub(r"[\\`*_~\[\]<>&]", r"\\\g<0>", cause.shown)
+    return reply.model_copy(update={"text": f"**{heading}**\n\n{reply.text}"})
 
 
 def _asking(to: Address, run: RunState, event: ev.ApprovalRequested) -> Reply:

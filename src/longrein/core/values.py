@@ -129,6 +129,11 @@ class Address(Value):
     message: str | None = None
     """The one to reply to."""
 
+    @property
+    def name(self) -> str:
+        """As a destination is written."""
+        return ":".join(filter(None, (self.channel, self.chat, self.thread)))
+
 
 class Cause(Value):
     """What started a run, where no person's message did."""

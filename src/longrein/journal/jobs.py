@@ -171,16 +171,16 @@ def dequeue(db: Connection, job: Job, firing: Firing) -> None:
     _trim(db, job.id)
 
 
-def has_written_from(db: Connection, user: str, place: Address) -> bool:
-    """Whether a message of this user's in that chat has started a run."""
+def written_from(db: Connection, place: Address, user: str | None) -> list[Address]:
+    """The messages in that chat that have started a run, oldest first: this user's, or else anyone's."""
     rows = db.execute(
         "SELECT e.data FROM conversations c JOIN events e ON e.conversation = c.key "
-        "WHERE c.owner = ? AND e.type = ? AND e.data LIKE ?",
-        (user, ev.RunQueued.type, '%"reply_to":{%'),
+        f"WHERE e.type = ? AND e.data LIKE ? {'AND c.owner = ?' if user else ''} ORDER BY c.key, e.seq",
+        (ev.RunQueued.type, '%"reply_to":{%', *([user] if user else [])),
     )
     messages = (ev.RunQueued.model_validate_json(data) for (data,) in rows.fetchall())
     places = (one.reply_to for one in messages if one.reply_to and not one.cause)
-    return any((one.channel, one.chat) == (place.channel, place.chat) for one in places)
+    return [one for one in places if (one.channel, one.chat) == (place.channel, place.chat)]
 
 
 def _only_once(changed: int) -> None:
