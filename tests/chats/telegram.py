@@ -13,6 +13,12 @@ ME = {"id": 4242, "is_bot": True, "first_name": "Longrein", "username": "longrei
 TAGS = {"b", "i", "u", "s", "a", "code", "pre", "blockquote"}
 
 
+def prose(node):
+    """Mentions are looked for across styles, and not in code."""
+    inside = "".join(prose(child) + (child.tail or "") for child in node)
+    return " " if node.tag in ("code", "pre") else (node.text or "") + inside
+
+
 class Telegram(Service):
     name, me = "telegram", "4242"
     secrets = (("TELEGRAM_BOT_TOKEN", "4242:stand-in-token"),)
@@ -119,6 +125,5 @@ class Telegram(Service):
             require(node.tag in TAGS and node.tag not in above, f"can't parse entities: {node.tag}")
             require("code" not in above and ("pre" not in above or node.tag == "code"), "can't parse entities")
         self.pinged += re.findall("^tg://user.*", node.get("href", ""))
-        own = [node.text or "", *(child.tail or "" for child in node)]
-        self.pinged += re.findall(r"(?<!\w)@\w{4,}", " ".join(own)) if node.tag not in ("code", "pre") else []
-        return own[0] + "".join(self.read(child, (*above, node.tag)) + (child.tail or "") for child in node)
+        self.pinged += [] if above else re.findall(r"(?<!\w)@\w{4,}", prose(node))
+        return (node.text or "") + "".join(self.read(child, (*above, node.tag)) + (child.tail or "") for child in node)

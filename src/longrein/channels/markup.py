@@ -34,7 +34,8 @@ def render(markdown: str, dialect: Dialect) -> str:
 
 
 def no_mentions(text: str) -> str:
-    return re.sub(r"(?<![A-Za-z0-9])@(?=\w)", f"@{GAP}", text)
+    """Also at its end, since a name may follow in another style."""
+    return re.sub(r"(?<![A-Za-z0-9])@(?=\w|\Z)", f"@{GAP}", text)
 
 
 def no_fences(code: str) -> str:
