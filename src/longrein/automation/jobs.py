@@ -63,6 +63,8 @@ class Jobs:
             agent = self._here.agent(new.agent)
             if new.limits and capped:
                 lowered(new.limits, agent.limits, priced=agent.setup().priced)
+        if new.limits and new.limits.cost:
+            self._require_price(new.agent)
         if len(new.prompt) > LONGEST_PROMPT:
             raise ConfigError(f"The prompt has more than {LONGEST_PROMPT:,} characters. Shorten it.")
         own = self._timed(new, now) if isinstance(new, NewSchedule) else {"name": _name(new.name)}
@@ -130,6 +132,19 @@ class Jobs:
         if not self._here.caller(user).role.may("schedule"):
             raise ConfigError(f'The role of "{named}", "{user.role}", lacks the right "schedule". Name another owner.')
         return named
+
+    def _require_price(self, agent: str | None) -> None:
+        """Said now, and not first when it is due."""
+        try:
+            setup = self._here.agent(agent).setup()
+        except ConfigError:  # the server may have what this process lacks
+            return
+        if not setup.priced:
+            raise ConfigError(
+                f'limits.cost is set, but no price is known for "{setup.model}". '
+                "Add a price to the model's [models] table, or use another limit.",
+                code="no_price",
+            )
 
     def _timed(self, new: NewSchedule, now: int) -> dict[str, Any]:
         if not new.prompt.strip():
