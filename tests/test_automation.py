@@ -20,6 +20,7 @@ from longrein.automation.jobs import Jobs, NewSchedule, NewTrigger
 from longrein.core.values import Address
 from longrein.hosting.installation import Installation
 from longrein.journal import jobs
+from longrein.journal.deliveries import bookmark, mark
 from longrein.testing.provider import call
 
 CHAT = Address(channel="slack", chat="C1", thread="17.5")
@@ -235,7 +236,7 @@ async def test_an_ordinary_user_is_held_to_their_own_chats_and_limits(installed,
         assert (await add(other))["owner"] == "editor-2"
 
 
-async def test_a_destination_or_an_owner_that_cannot_work_is_refused_at_once(installed, model, database):
+async def test_terms_that_cannot_work_are_refused_at_once(installed, model, database):
     async with installed(model("ok"), database) as here:
         editor, _ = await user(here, "editor-1"), await user(here, "plain-1", "plain")
         await (await here.start(editor, "hi", arrival=Arrival(reply_to=Address(channel="discord", chat="1")))).wait()
@@ -244,6 +245,7 @@ async def test_a_destination_or_an_owner_that_cannot_work_is_refused_at_once(ins
             (None, {"to": "feishu:oc_1:omt_1"}, "a thread that somebody has written from"),
             (editor, {"to": "discord:1:2"}, 'Write to the agent in "discord:2"'),
             (None, {"owner": "plain-1"}, 'lacks the right "schedule"'),
+            (None, {"limits": Limits(cost=1)}, "no price is known"),
         ]:
             with pytest.raises((RefusedError, ConfigError), match=words):
                 await Jobs(here, "trigger", who).add(NewTrigger(name="x", **fields))
@@ -288,6 +290,16 @@ async def test_a_follow_up_waits_for_a_run_that_needs_a_person(installed, model,
         await (run.approve(run.approvals[0].id, by="editor-1") if run.approvals else run.reply("yes"))
         assert (await run_of(here, (await fired(here.schedules, job["id"]))[0])).output == "b"
         assert (await run.wait()).output == "a"
+
+
+@pytest.mark.parametrize("command", ["/stop", "/new"])
+async def test_stopping_a_conversation_ends_its_question_and_its_follow_ups(installed, model, command):
+    async with installed(model(LATER, call("ask_user", question="?")), tools=[Schedules(), "ask_user"]) as here:
+        run = await (await here.start(who := await user(here, "editor-1"), "go")).wait()
+        say = partial(here.say, who, await here.conversations.get(run.conversation_id))
+        assert "Follow-up at 2" in (await say("/status")).text
+        assert (await say(command)).text.endswith("Stopped 1 run. Cancelled 1 follow-up.")
+        assert (await run.refresh()).status == "cancelled" and await here.schedules.all() == []
 
 
 async def test_an_agent_has_few_follow_ups_and_a_cancelled_run_none(installed, model):
@@ -339,11 +351,13 @@ async def test_a_restore_pauses_all_and_drops_deliveries(tmp_path):
     schedules, triggers = (Jobs(Installation(), kind, None) for kind in ("schedule", "trigger"))
     made = [await schedules.add(NewSchedule(prompt="x", every="1s")), await triggers.add(NewTrigger(name="x"))]
     await triggers.fire(made[1]["id"], "payload", None)
+    await triggers._write(partial(mark, id="discord cursor", value="1"))
     upkeep.backup(Runtime(), tmp_path / "copy.db")
     _, stilled = await upkeep.restore(Runtime(), tmp_path / "copy.db")
     (schedule,), (trigger,) = await schedules.all(), await triggers.all()
     assert (schedule["status"], trigger["status"], trigger["queued"]) == ("paused", "paused", 0)
     assert stilled.jobs == [one["id"] for one in made]
+    assert await triggers._read(partial(bookmark, id="discord cursor")) is None
 
 
 def test_commands_queue_with_no_server_and_a_webhook_needs_its_signature(cli, server, model, home):

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 from chats.service import Place
@@ -102,6 +103,34 @@ def test_an_unknown_sender_is_refused_once_and_told_their_id(world, chat):
     chat.say(place, world.person(), "/status")
     shown(chat, place, "Nothing has run")
     assert len(chat.at(place)) == 2 and not world.requests_for(task)
+
+
+@pytest.mark.parametrize("chat", ["slack"], indirect=True)
+def test_what_a_disabled_user_sent_is_not_obeyed_later(world, chat):
+    me, place, task = world.person(), chat.thread(), world.task("Never.")
+    switch = partial(world.server.user("admin-1", "admin").call, "PATCH", f"/users/user-{me}")
+    switch({"disabled": True})
+    chat.say(place, me, task)
+    unanswered = chat.say(place, me, task)
+    shown(chat, place, "is disabled")
+    eventually(lambda: not chat.unacknowledged)
+    switch({"disabled": False})
+    chat.deliver(unanswered.event)
+    chat.say(place, me, "/status")
+    assert "Nothing has run" in shown(chat, place, "this place is").text
+
+
+@pytest.mark.parametrize("chat", ["slack"], indirect=True)
+def test_new_leaves_an_agent_that_is_gone(world, chat):
+    world.serve_with("helper")
+    try:
+        chat.say(place := chat.direct(me := world.person()), me, world.task("Helped."))
+        shown(chat, place, "Helped.")
+    finally:
+        world.serve_with(None)
+    for text, answer in ("Hello", 'no agent "helper"'), ("/new", "new conversation"), (world.task("Back."), "Back."):
+        chat.say(place, me, text)
+        shown(chat, place, answer)
 
 
 def test_each_sender_in_a_thread_has_their_own_rights_and_money(world, chat):
@@ -240,7 +269,8 @@ def test_markdown_is_converted_and_can_mention_nobody(world, chat):
     calls = "@everyone @here @channel @someone <!channel> <@123> <@&4> <at id=all></at>"
     links = "[a](!here) [b](tg://user?id=1) <tg://user?id=1> [@someone](https://example.invalid/|><!here>)"
     answer = f"**bold** *slanted* `a<b` [site](https://example.invalid/?a&b)\n\n# {calls}\n> > {links}\n\n"
-    answer += f"- `{calls}`\n  - &lt;!here&gt; &#64;someone\n\n| {calls} |\n|-|\n| x |\n\n````\n```\n{calls}\n````"
+    answer += f"- `{calls}`\n  - &lt;!here&gt; &#64;someone @**someone**\n\n"
+    answer += f"| {calls} |\n|-|\n| x |\n\n````\n```\n{calls}\n````"
     chat.say(place := chat.thread(), world.person(), world.task(answer))
     post = shown(chat, place, "slanted")
     assert post.markup.startswith(chat.styled) and chat.pinged == []

@@ -1,5 +1,7 @@
 """The chat commands are the same in every door, and never reach the model."""
 
+import json
+
 from support import Held, by_task, said
 
 from longrein.testing.provider import call
@@ -26,6 +28,15 @@ def test_in_the_terminal_chat(cli, model, home):
     )
     assert [text for role, text in said(first, 1) if role == "user"] == ["/usr/bin is gone", "G"]
     assert said(second) == [("user", "hi")]
+
+
+def test_in_a_chat_about_a_task(cli, model):
+    provider = model(then=lambda request: call("finish", summary="met"))
+    task = json.loads(cli("run", "go", "--mode", "team", "--json", *cli.flags(provider)).out)["id"]
+    asked = len(provider.requests)
+    done = cli("chat", "--task", task, input=b"/help\n/status\n/new\n/goal G\n/stop")
+    assert "/compact" in done.out and "Stopped 0 runs" in done.out and "not for a chat about a task" in done.err
+    assert len(provider.requests) == asked
 
 
 def test_over_http(server, model):

@@ -211,10 +211,12 @@ def test_a_run_is_steered_paused_resumed_with_a_higher_limit_and_cancelled(serve
     person.sees("Paused. All progress is kept")
     person.say("Mind the gap", "Steer")
     person.sees("Mind the gap", ".thread")
+    person.say("/help", "Steer")
+    person.sees("this list", ".command")
     first.go.set()
     person.press("Resume")
     person.sees("The run stopped at a limit")
-    assert "Mind the gap" in str(said(provider, last_turn(provider)))
+    assert "Mind the gap" in (heard := str(said(provider, last_turn(provider)))) and "/help" not in heard
     expect(person.page.get_by_role("meter", name="Cost")).to_contain_text("of $500.00")
     person.press("Resume")
     person.page.get_by_role("spinbutton", name="Turns").fill("20")
@@ -224,7 +226,7 @@ def test_a_run_is_steered_paused_resumed_with_a_higher_limit_and_cancelled(serve
     person.sees("admin-1 cancelled the run")
     last.go.set()
     person.say("/status")
-    person.sees("cancelled", ".command")
+    person.sees("cancelled", ".command >> nth=-1")
     person.say("/new")
     person.sees("Nothing has been said yet")
 

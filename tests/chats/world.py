@@ -46,6 +46,7 @@ runpy.run_module("longrein", run_name="__main__")
 class World:
     def __init__(self, home, folder):
         self.folder, self.scripts, self.users, self.numbers = folder, {}, {}, itertools.count(100)
+        self.agent = None
         self.loop = asyncio.new_event_loop()
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
         self.services = {kind.name: kind(self.loop) for kind in SERVICES}
@@ -72,6 +73,11 @@ class World:
         self._configure()
         return sender
 
+    def serve_with(self, agent):
+        """For every channel; with `None`, the file no longer has such an agent."""
+        self.agent = agent
+        self._configure()
+
     def runs_of(self, sender):
         return self.users[sender].call("GET", "/runs")["items"]
 
@@ -94,11 +100,12 @@ class World:
 
     def _configure(self):
         users = ", ".join(f'{sender} = "user-{sender}"' for sender in self.users)
+        key, agent = (f'agent = "{self.agent}"\n', f"[agents.{self.agent}]\n") if self.agent else ("", "")
         tables = (
-            f'[channels.{name}]\napi_url = "{service.url}{service.api}"\nusers = {{ {users} }}\n'
+            f'[channels.{name}]\n{key}api_url = "{service.url}{service.api}"\nusers = {{ {users} }}\n'
             for name, service in self.services.items()
         )
-        self.server.configure(self.provider, top="schedules = true", tables=TABLES + "".join(tables))
+        self.server.configure(self.provider, top="schedules = true", tables=TABLES + agent + "".join(tables))
 
 
 def dripping(enough):

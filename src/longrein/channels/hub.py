@@ -2,12 +2,14 @@
 
 import asyncio
 import importlib
+import itertools
 import json
 import logging
 import os
 import re
 import time
 from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 from longrein.admission import Arrival
@@ -35,6 +37,8 @@ VARIABLES = {
 STRANGER = (
     "I do not know you, so I cannot work for you. Ask my operator to add your id, `{sender}`, to channels.{name}.users."
 )
+NO_USER = "Your id, `{sender}`, stands for a user who is disabled or does not exist. Ask my operator about it."
+STANDBY_SECONDS = 1.0
 STRANGER_SECONDS, MOST_STRANGERS = 600, 100
 """A stranger is answered once in this time, and so many of them at most."""
 DECISIONS = "/approve ID, /deny ID [REASON]: decide a call\n/apply ID HASH, /undo ID, /discard ID: decide changes"
@@ -65,11 +69,18 @@ def attach(here: Installation) -> None:
 
 
 async def _serve(here: Installation, name: str, make: partial[Channel]) -> None:
-    channel = make()
-    try:
-        await Hub(here, name, channel).run()
-    finally:
-        await channel.close()
+    """Of the servers on one database, one has the channel, and another takes it over when that one ends."""
+    for attempt in itertools.count():
+        async with here.journal.lock(f"channel-{name}", 0) as ours:
+            if ours:
+                channel = make()
+                try:
+                    await Hub(here, name, channel).run()
+                finally:
+                    await channel.close()
+        if not attempt:
+            log.warning("Another server has the channel %s. This one takes it over if that one ends.", name)
+        await asyncio.sleep(STANDBY_SECONDS)
 
 
 class Hub:
@@ -115,8 +126,11 @@ class Hub:
                 return
             table = self._table
             user = await here.administration.user(table.users.get(message.sender, ""))
+            if user is None:  # stored even with no reply, or it could come again and start a run once they are known
+                await here.journal.write(partial(_answer_once, delivery, self._refuse(message, table)))
+                return
             try:
-                reply = await self._act(here.caller(user), table, message, delivery) if user else self._refuse(message)
+                reply = await self._act(here.caller(user), table, message, delivery)
             except StorageError:
                 raise
             except LongreinError as error:
@@ -127,13 +141,17 @@ class Hub:
             if reply:
                 await here.journal.write(partial(_answer_once, delivery, reply))
 
-    def _refuse(self, message: Received) -> Reply | None:
+    def _refuse(self, message: Received, table: ChannelTable) -> Reply | None:
         now = time.monotonic()
         self._strangers = {sender: when for sender, when in self._strangers.items() if now - when < STRANGER_SECONDS}
         if message.sender in self._strangers or len(self._strangers) >= MOST_STRANGERS:
             return None
         self._strangers[message.sender] = now
-        return Reply(to=message.at, text=STRANGER.format(sender=message.sender, name=self._name))
+        if named := table.users.get(message.sender):
+            log.warning('channels.%s.users names "%s", who is disabled or does not exist.', self._name, named)
+        return Reply(
+            to=message.at, text=(NO_USER if named else STRANGER).format(sender=message.sender, name=self._name)
+        )
 
     async def _act(self, who: Caller, table: ChannelTable, message: Received, delivery: str) -> Reply | None:
         text = re.sub(r"\A`(/[^`]+)`\Z", r"\1", clean(message.text))  # a command that was copied with its style
@@ -148,17 +166,21 @@ class Hub:
             self._tasks.create_task(self._sender.stream(done, message.at))
             return None
         if done.fresh:
-            await self.note(place, (await self._here.conversations.create(who.name, conversation.settings)).id)
+            await self._begin(who, table, place, conversation.settings)
         more = {"help": DECISIONS, "status": f"To a schedule or a trigger, this place is `{message.at.name}`."}
         lines = "\n".join(filter(None, [done.text, more.get(done.command)]))
         return Reply(to=message.at, text=lines.replace("\n", "  \n"))
 
     async def _conversation(self, who: Caller, table: ChannelTable, place: str) -> Conversation:
         """One for each thread and user, so that every run has its own sender's rights and money."""
-        conversations = self._here.conversations
-        if (id := await self.recall(place)) and (known := await conversations.find(id)):
+        if (id := await self.recall(place)) and (known := await self._here.conversations.find(id)):
             return known
-        made = await conversations.create(who.name, {"agent": table.agent} if table.agent else {})
+        return await self._begin(who, table, place, {})
+
+    async def _begin(self, who: Caller, table: ChannelTable, place: str, before: dict[str, Any]) -> Conversation:
+        """With the agent that the channel has now. What was chosen for another agent is not kept."""
+        own = {"agent": table.agent} if table.agent else {}
+        made = await self._here.conversations.create(who.name, before if before.get("agent") == table.agent else own)
         await self.note(place, made.id)
         return made
 
@@ -185,10 +207,11 @@ class Hub:
         return Reply(to=message.at, text=f"Applied by {who.name}. `{undo.command}` takes it back.", buttons=(undo,))
 
 
-def _answer_once(delivery: str, reply: Reply, db: Connection) -> None:
+def _answer_once(delivery: str, reply: Reply | None, db: Connection) -> None:
     if not deliveries.is_known(db, delivery):
         deliveries.accept(db, delivery)
-        outbox.post(db, reply)
+        if reply:
+            outbox.post(db, reply)
 
 
 async def _fetched(message: Received) -> list[attachments.Attachment]:

@@ -18,9 +18,10 @@ from longrein.cli.options import AgentFlags, Attach, LimitFlags
 from longrein.cli.output import styled
 from longrein.cli.running import take_up
 from longrein.core import money
+from longrein.core.children import derived_id
 from longrein.core.errors import ConfigError, RefusedError
 from longrein.core.limits import DEFAULT_COST
-from longrein.hosting.chatting import Chat
+from longrein.hosting.chatting import Chat, parse
 from longrein.run import Run
 
 
@@ -77,7 +78,14 @@ def chat(
 def _about_task(cli: Cli, task: str) -> int:
     runtime, found = take_up(cli, cli.find(task, None), None, None)
     code, run = 0, None
+    aside = Chat(runtime, derived_id("conv", found.id, "chat"), cli.user, found.setup.model, None)
     for message in _typed(Keyboard()) if cli.out.interactive else _piped():
+        if (parse(message) or ("", ""))[0] in ("new", "model", "goal"):
+            cli.out.warn("That command is not for a chat about a task, which has the task's model and goals.")
+            continue
+        if obeyed := block(aside.obey(message)):
+            cli.out.print(obeyed.text)
+            continue
         code, run = attend(cli, runtime, block(found.chat(message, by=cli.user)), chatting=True)
     cli.out.value(run and run.to_dict())
     return code

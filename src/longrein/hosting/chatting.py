@@ -12,12 +12,15 @@ from longrein.core import money
 from longrein.core.errors import ConfigError, RefusedError
 from longrein.core.state import ACTIVE
 from longrein.core.text import count, shorten, suggest
+from longrein.core.views import timestamp
+from longrein.journal import jobs
+from longrein.journal.database import Connection
 from longrein.run import Run
 from longrein.runtime import Runtime
 
 HELP = """\
 /new: stop the work, and begin a conversation with an empty history
-/stop: stop the work
+/stop: stop the work, and any follow-ups that the agent has scheduled
 /status: what is going on, and what it has cost
 /model [NAME]: show the model, or choose one for the next runs
 /goal [TEXT]: show the goals, or set one that the agent keeps at until it is met
@@ -26,6 +29,7 @@ HELP = """\
 STOP_SECONDS = 30
 _COMMAND = re.compile(r"\s*/([A-Za-z]+)(?:@\S+)?(?:\s+(.*))?", re.DOTALL)
 _WORKING = ACTIVE | {"needs_approval", "paused"}
+_UNFINISHED = _WORKING | {"needs_input"}
 
 
 def parse(message: str) -> tuple[str, str] | None:
@@ -63,10 +67,9 @@ class Chat:
             case "help":
                 return Obeyed(name, HELP)
             case "stop":
-                return Obeyed(name, f"Stopped {count(await self._stop(), 'run')}.")
+                return Obeyed(name, await self._stop() or "Stopped 0 runs.")
             case "new":
-                stopped = f" Stopped {count(number, 'run')}." if (number := await self._stop()) else ""
-                return Obeyed(name, f"This is a new conversation.{stopped}", fresh=True)
+                return Obeyed(name, f"This is a new conversation. {await self._stop()}".strip(), fresh=True)
             case "status":
                 return Obeyed(name, await self._status())
             case "model":
@@ -90,13 +93,31 @@ class Chat:
             await self.runtime.get(ahead) if latest and (ahead := latest[0].queued_behind) else next(iter(latest), None)
         )
 
-    async def _stop(self) -> int:
+    async def _stop(self) -> str:
+        """What was stopped, if anything. A follow-up could start while runs are stopped, or be added by one."""
+
+        def drop_follow_ups(db: Connection) -> int:
+            for job in (pending := jobs.follow_ups(db, self.conversation)):
+                jobs.remove(db, job, self.by)
+            return len(pending)
+
+        async with self.runtime._engine as engine:
+            dropped = await engine.services.journal.write(drop_follow_ups)
+            runs = await self._stop_runs()
+            dropped += await engine.services.journal.write(drop_follow_ups)
+        said = [
+            f"Stopped {count(runs, 'run')}." * bool(runs),
+            f"Cancelled {count(dropped, 'follow-up')}." * bool(dropped),
+        ]
+        return " ".join(filter(None, said))
+
+    async def _stop_runs(self) -> int:
         """The newest first, so that none starts as the one before it ends. Children that outlive a run count too."""
         stopped: list[Run[Any]] = []
         async with self.runtime:
             for run in await self.runtime.runs(conversation_id=self.conversation, limit=1000):
                 children = [await self.runtime.get(child.id) for child in run.children if child.status in _WORKING]
-                for one in [run, *children] if run.status in _WORKING else children:
+                for one in [run, *children] if run.status in _UNFINISHED else children:
                     with suppress(RefusedError):  # it has just ended by itself
                         stopped.append(await one.cancel(by=self.by))
             journal, end = self.runtime._engine.services.journal, time.monotonic() + STOP_SECONDS
@@ -114,10 +135,13 @@ class Chat:
             facts.append(money.shown(usage.cost) + (f" of {money.shown(limit)}" if limit else ""))
         if run.changeset:
             facts.append(f"{count(len(run.changeset.files), 'change')} ({run.changeset.status})")
+        async with self.runtime._engine as engine:
+            pending = await engine.services.journal.read(lambda db: jobs.follow_ups(db, self.conversation))
         more = [
             run.question,
             run.error.message if run.error else None,
             *(f"{c.status}: {c.title}" for c in run.children[-10:]),
+            *(f"Follow-up at {timestamp(job.due or 0)}: {shorten(job.terms.prompt, 80)}" for job in pending),
         ]
         return "\n".join([f"{run.id}: {', '.join(facts)}.", *filter(None, more)])
 

@@ -174,10 +174,7 @@ class Installation:
         known = await self.conversations.find(conversation_id) if conversation_id else None
         if known and caller.sees not in (None, known.owner):
             raise NotFoundError(f'There is no conversation "{shorten(known.id, 80)}" of yours. Use another id.')
-        last = await self.runtime.runs(conversation_id=known.id, limit=1) if known else []
-        usual = ({"agent": last[0].setup.agent, "mode": last[0].setup.mode} if last else {}) | (
-            known.settings if known else {}
-        )
+        usual = await self._usual(known) if known else {}
         chosen = self.agent(agent or usual.get("agent"))
         arrival, model = arrival or Arrival(), usual.get("model")
         titles = bool(usual.get("auto_title")) and arrival.cause is None
@@ -197,9 +194,11 @@ class Installation:
     async def say(self, caller: Caller, conversation: Conversation, message: str, **more: Any) -> Run[Any] | Obeyed:
         """A chat's message: a command, or else what starts or answers a run."""
         if chatting.parse(message):
-            agent = self.agent(conversation.settings.get("agent"))
+            usual = await self._usual(conversation)  # /stop and /new must work also when its agent is gone
+            agent = self.agents.get(usual.get("agent", "")) or self.agent(None)
             names = list(dict.fromkeys(model.name for model in agent.known_models))
-            chat = Chat(self.runtime, conversation.id, caller.name, conversation.settings.get("model", names[0]), names)
+            model = usual["model"] if usual.get("model") in names else names[0]
+            chat = Chat(self.runtime, conversation.id, caller.name, model, names)
             if (obeyed := await chat.obey(message)) and obeyed.goal is None:
                 if obeyed.model:
                     await self.conversations.change(conversation.id, {"model": obeyed.model})
@@ -207,6 +206,10 @@ class Installation:
             if obeyed and obeyed.goal:
                 message, more = obeyed.goal, more | {"as_goal": True}
         return await self.start(caller, message, conversation_id=conversation.id, **more)
+
+    async def _usual(self, conversation: Conversation) -> dict[str, Any]:
+        last = await self.runtime.runs(conversation_id=conversation.id, limit=1)
+        return ({"agent": last[0].setup.agent, "mode": last[0].setup.mode} if last else {}) | conversation.settings
 
     def limits_for(self, caller: Caller, run: Run[Any], asked: Limits | None) -> Limits | None:
         """New totals for a run: up to its agent's, or any at all with the right to raise them."""

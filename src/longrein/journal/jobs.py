@@ -81,6 +81,11 @@ def select(db: Connection, where: str, *values: Any) -> list[Job]:
     ]
 
 
+def follow_ups(db: Connection, conversation: str) -> list[Job]:
+    """Those that are pending."""
+    return select(db, "conversation = ? AND due IS NOT NULL", conversation)
+
+
 def add(db: Connection, job: Job, by: str | None, secret: str | None = None) -> None:
     owned, most = (job.kind, job.owner or ""), MOST_JOBS if job.owner else MOST_OF_OPERATOR
     if db.execute(f"SELECT count(*) FROM jobs WHERE {_OWNED} AND NOT ({_FINISHED})", owned).fetchone()[0] >= most:

@@ -17,6 +17,7 @@ ABANDONED = "it was under way when the backup was made"
 _STILLED = (
     "UPDATE conversations SET holder = NULL, epoch = epoch + 1 WHERE holder IS NOT NULL",
     "DELETE FROM outbox",
+    "DELETE FROM bookmarks WHERE id = 'discord cursor'",  # from it, every message since would be obeyed again
     "DELETE FROM sessions",
     "UPDATE jobs SET paused = 1",
     "DELETE FROM firings WHERE outcome = 'queued'",

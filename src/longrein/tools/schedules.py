@@ -47,7 +47,7 @@ class Schedules(Toolset):
             return Supply()
 
         def pending(db: Connection) -> list[Job]:
-            return jobs.select(db, "conversation = ? AND due IS NOT NULL", place.conversation)
+            return jobs.follow_ups(db, place.conversation)
 
         async def schedule_follow_up(
             host: Host,

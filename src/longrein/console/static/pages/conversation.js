@@ -15,6 +15,7 @@ import { somethingChanged } from "../pulse.js";
 import { Review } from "../review/review.js";
 import { button, empty, field, header, notice, statusBadge, toast } from "../widgets.js";
 
+const COMMAND = /^\s*\/(new|stop|status|model|goal|compact|help)(@\S+)?(\s|$)/i;
 const INTERRUPTS = "Steer keeps this run. Send ends it and starts another.";
 const AT_WORK_PROMPT = ["Steer the work, or say what comes next", "Steer reaches the agent now. Send waits until this run has ended."];
 const PROMPTS = {
@@ -34,7 +35,7 @@ export async function show(main, { id, signal }) {
   const [title, status, buttons] = [h("h1.clip"), h("span.status", { role: "status" }), h(".row.controls")];
   const [now, changes, connection, side] = [h(".stack"), h(".changes"), h(".connection"), h("aside.rail", { "aria-label": "This run" })];
   const history = new History(id, now, changes);
-  const composer = new Composer({ key: id, agents: agents.items, send: say, steer: (message) => post(at`/runs/${run.id}/steer`, { message }) });
+  const composer = new Composer({ key: id, agents: agents.items, send: say, steer });
   const body = h(".conversation", h(".talk", history.element, h(".column.foot", connection, composer.element)), side);
   const details = button("Details", () => (details.ariaExpanded = String(body.classList.toggle("rail-open"))),
     { symbol: "panel", bare: true, kind: "rail-toggle", "aria-expanded": "false" });
@@ -55,13 +56,17 @@ export async function show(main, { id, signal }) {
     somethingChanged();
   }
 
+  function steer(message) {
+    return COMMAND.test(message) ? say({ message }) : post(at`/runs/${run.id}/steer`, { message });
+  }
+
   async function say({ message, attachments, agent, mode }, key) {
-    const isCommand = /^\s*\/[a-z]+(@\S+)?(\s|$)/i.test(message);
+    const isCommand = COMMAND.test(message);
     const answers = ["needs_input", "awaiting_review"].includes(run?.status) && agent === run.agent && mode === run.mode;
     history.toEnd();
-    if (run?.kind === "task_chat") return post(at`/runs/${run.parent_id}/chat`, { message });
+    if (run?.kind === "task_chat" && !isCommand) return post(at`/runs/${run.parent_id}/chat`, { message });
     if (answers && !isCommand) return post(at`/runs/${run.id}/reply`, { message, attachments });
-    const answer = await post(`${path}/messages`, { message, attachments, agent, mode }, { "Idempotency-Key": key });
+    const answer = await post(`${path}/messages`, { message, attachments, agent, mode }, key && { "Idempotency-Key": key });
     if (!answer.command) return;
     if (answer.conversation_id === id) return history.add(h(".command", h("code", `/${answer.command}`), h("p.verbatim", answer.text)));
     toast(answer.text);
