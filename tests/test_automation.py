@@ -413,3 +413,4 @@ def test_with_two_servers_and_a_kill_each_firing_starts_one_run(cli, server, mod
         "d0",
     ]
     assert {admin.rested(run)["status"] for run in runs} == {"done"}
+    assert "Warning" not in server.log

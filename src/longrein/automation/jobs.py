@@ -7,6 +7,8 @@ from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
+from pydantic import ConfigDict
+
 from longrein.automation import deliveries, destinations, timing
 from longrein.core.errors import ConfigError, NotFoundError
 from longrein.core.settings import Limits, Setting
@@ -24,6 +26,8 @@ SHORTEST_INTERVAL, LONGEST_NAME, MOST_TIMES = 60, 80, 1000
 
 
 class NewJob(Setting):
+    model_config = ConfigDict(defer_build=False)  # as a request's body, a deferred model puts a warning in the log
+
     agent: str | None = None
     owner: str | None = None
     to: str | None = None
