@@ -15,6 +15,12 @@ def echo(text: str) -> str:
     return text
 
 
+def test_an_approval_says_which_rule_asks_for_it(model):
+    rules = [Rule(tool="echo", match="a*", action="ask")]
+    run = agent_for(model(call("echo", text="ab")), tools=[echo], rules=rules).run_sync("go")
+    assert run.approvals[0].reason == 'Rule 1 asks for approval of every call of echo that matches "a*".'
+
+
 def test_hooks_block_rewrite_and_see_the_scope(model):
     seen = []
 

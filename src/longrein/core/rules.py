@@ -93,8 +93,16 @@ def _first(rules: Sequence[tuple[str, Rule]], subject: Subject) -> Ruling | None
             hit = any(_matches(rule, text) for text in texts if text is not None)
             doubt = doubt or (Ruling("ask", name, UNREADABLE) if subject.opaque else None)
         if hit:
-            return doubt if doubt and rule.action == "allow" else Ruling(rule.action, name, rule.message)
+            return doubt if doubt and rule.action == "allow" else Ruling(rule.action, name, _said(name, rule))
     return doubt
+
+
+def _said(name: str, rule: Rule) -> str | None:
+    if rule.message or rule.action != "ask":
+        return rule.message
+    calls = "every call" if rule.tool == "*" else f"every call of {rule.tool}"
+    which = f'{calls} that matches "{pattern}"' if (pattern := rule.match or rule.regex) else calls
+    return f"{name.capitalize()} asks for approval of {which}."
 
 
 def _matches(rule: Rule, text: str) -> bool:

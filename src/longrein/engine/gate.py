@@ -117,7 +117,8 @@ async def _rules(passage: Passage) -> Stop | None:
     if ruling and ruling.action == "deny":
         return _denied(passage, ruling.by, RULED_OUT.format(message=ruling.message or NO_WAY_ROUND))
     if ruling and ruling.action == "ask":
-        passage.needs.append(Need(ruling.message or f"{ruling.by.capitalize()} asks for approval."))
+        assert ruling.message
+        passage.needs.append(Need(ruling.message))
     passage.allowed = ruling is not None and ruling.action == "allow"
     return None
 
