@@ -177,6 +177,18 @@ def test_init_then_doctor(cli, model, home):
     assert "modle" in cli("doctor", code=1).out
 
 
+def test_doctor_names_each_missing_extra_with_a_command_for_this_python(cli, home):
+    (home / "longrein.toml").write_text(
+        'model = "ollama:x"\ndatabase = "postgresql://127.0.0.1/x"\n[web]\n[temporal]\n'
+        '[mcp_servers.time]\ncommand = "true"\n[otel]\nendpoint = "http://127.0.0.1"'
+    )
+    absent = ["mcp", "trafilatura", "opentelemetry.sdk", "psycopg", "temporalio"]
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); from longrein.cli.main import main; main()"
+    said = cli("doctor", prefix=[sys.executable, "-c", code], code=1).out
+    for extra in "mcp", "web", "otel", "postgres", "cluster":
+        assert f"{sys.executable} -m pip install 'longrein[{extra}]'" in said
+
+
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, longrein; print(sorted({'pydantic', 'aiohttp', 'rich', 'typer'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

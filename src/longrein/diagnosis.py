@@ -15,7 +15,7 @@ from typing import Literal
 from longrein import __version__, places
 from longrein.changes import disk
 from longrein.core.blobs import Blobs
-from longrein.core.errors import LongreinError
+from longrein.core.errors import ConfigError, LongreinError
 from longrein.core.policy import Policy
 from longrein.core.settings import Sandbox
 from longrein.core.state import State
@@ -23,6 +23,7 @@ from longrein.core.text import some, suggest
 from longrein.engine.definition import Definition, anchored, existing_folder
 from longrein.journal.schema import FORMAT
 from longrein.models import prices, providers
+from longrein.observing import feeds
 from longrein.runtime import Runtime
 from longrein.sandbox.workspace import Workspace
 
@@ -77,6 +78,14 @@ def _may_cover(glob: str, name: str) -> bool:
 def toolsets(agent: Definition) -> list[Verdict]:
     faults = (fault for one in (agent, *agent.subagents) for toolset in one.toolsets for fault in toolset.faults())
     return [Verdict("tools", "warning", fault) for fault in dict.fromkeys(faults)]
+
+
+def spans(policy: Policy) -> list[Verdict]:
+    try:
+        feeds.tracing(policy.otel)
+    except ConfigError as error:
+        return [Verdict("spans", "warning", str(error))]
+    return []
 
 
 def strongest_sandbox(folder: Path, database: Path) -> str:

@@ -61,6 +61,8 @@ def doctor(cli: Cli, folder: Folder = None) -> int:
         verdicts += [*diagnosis.idle_rules(agent, settings.policy()), *map(diagnosis.model, agent.models)]
     except ConfigError as error:
         verdicts.append(Verdict("model", "warning" if error.code == "no_model" else "error", str(error)))
+    verdicts += diagnosis.spans(settings.file.policy())
+    verdicts += [one for one in _serving(cli, settings) if all(one.detail != said.detail for said in verdicts)]
 
     async def the_rest() -> list[Verdict]:
         checks = diagnosis.storage_and_sandbox(Runtime(settings.database), folder or Path(), settings.file.sandbox)
@@ -78,3 +80,15 @@ def doctor(cli: Cli, folder: Folder = None) -> int:
         elif isinstance(read := verdict.data.get("read"), list):
             cli.out.print(styled((f"           Commands may read: {' '.join(read)}", "dim")))
     return 0 if healthy else 1
+
+
+def _serving(cli: Cli, settings: config.Config) -> list[Verdict]:
+    """Why `serve` would not start. It is a warning, since a service may have variables that this shell lacks."""
+    if settings.file.temporal or settings.file.channels or settings.file.agents:
+        from longrein.server import create_app
+
+        try:
+            create_app(cli.config_file)
+        except ConfigError as error:
+            return [Verdict("serve", "warning", str(error))]
+    return []

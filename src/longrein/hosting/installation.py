@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from longrein import config
+from longrein import config, extras
 from longrein.admission import Arrival
 from longrein.agent import Agent
 from longrein.core import limits, money
@@ -251,7 +251,7 @@ class Installation:
         try:
             from longrein.fleet.relay import relay
         except ImportError:
-            raise ConfigError('[temporal] needs its extra. In a clone: pip install ".[cluster]"') from None
+            raise ConfigError(extras.needed("[temporal]", "cluster")) from None
         if isinstance(engine.database, Server):
             engine.database = replace(engine.database, silence=2 * temporal.heartbeat_seconds)
         engine.role = "worker" if worker else "door"

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from longrein import extras
 from longrein.core.errors import ConfigError
 from longrein.journal.database import Database
 from longrein.journal.sqlite import Sqlite
@@ -38,5 +39,5 @@ def opened(place: Path | Server) -> Database:
     try:
         from longrein.journal.postgres import Postgres
     except ImportError:
-        raise ConfigError('PostgreSQL needs its extra. In a clone: pip install ".[postgres]"') from None
+        raise ConfigError(extras.needed("PostgreSQL", "postgres")) from None
     return Postgres(place.url, place.silence)

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
+from longrein import extras
+from longrein.core.errors import ConfigError
 from longrein.core.policy import Otel
 from longrein.journal.feed import Commit, Feed
 from longrein.observing import logs
@@ -26,12 +28,22 @@ def wanted(otel: Otel | None) -> list[Feed[Commit]]:
     with _choosing:
         found = [_logs(os.getpid())] if logs.are_wanted() else []
         try:
-            found += filter(None, [_spans_as_set(otel)])
-        except ImportError:
-            _warn("No spans are sent, since a package is missing. In a clone: pip install '.[otel]'")
-        except Exception as error:  # its text may quote a header with a key
-            _warn(f"No spans are sent ({type(error).__name__}). Check the OTEL_ variables.")
+            found += filter(None, [tracing(otel)])
+        except ConfigError as error:
+            _warn(str(error))
     return found
+
+
+def tracing(otel: Otel | None) -> Feed[Commit] | None:
+    """Raises ConfigError if spans are wanted and cannot be sent. It contacts nobody."""
+    try:
+        return _spans_as_set(otel)
+    except ConfigError:
+        raise
+    except ImportError:
+        raise ConfigError(f"No spans are sent. {extras.needed('That', 'otel')}") from None
+    except Exception as error:  # its text may quote a header with a key
+        raise ConfigError(f"No spans are sent ({type(error).__name__}). Check the OTEL_ variables.") from None
 
 
 def lasting(name: str, observe: Callable[[T], object], finish: Callable[[], object] | None = None) -> Feed[T]:
@@ -76,13 +88,16 @@ def _spans_as_set(otel: Otel | None) -> Feed[Commit] | None:
             return _spans(os.getpid(), content, applications=True)
     if not _exporter_variable("ENDPOINT"):
         if otel:
-            _warn("[otel] names no receiver, so no spans are sent. Set its endpoint, or OTEL_EXPORTER_OTLP_ENDPOINT.")
+            raise ConfigError(
+                "[otel] names no receiver, so no spans are sent. Set its endpoint, or OTEL_EXPORTER_OTLP_ENDPOINT."
+            )
         return None
     if _variable("OTEL_TRACES_EXPORTER") == "none":
         return None
     if _exporter_variable("PROTOCOL") not in ("", "http/protobuf"):
-        _warn("No spans are sent: Longrein exports http/protobuf only. Set OTEL_EXPORTER_OTLP_PROTOCOL to that.")
-        return None
+        raise ConfigError(
+            "No spans are sent: Longrein exports http/protobuf only. Set OTEL_EXPORTER_OTLP_PROTOCOL to that."
+        )
     return _spans(os.getpid(), content)
 
 

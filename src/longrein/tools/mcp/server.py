@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field
 
+from longrein import extras
 from longrein.core.errors import ConfigError
 from longrein.tools.mcp.launch import Launch, McpTable, ServerName, expand
 from longrein.tools.toolset import Place, Supply, Toolset
 
 LEFT_OUT = 'The tools of the MCP server "{name}" are left out. {reason}'
-NOT_INSTALLED = "The mcp package is missing, or is not version 2. Install Longrein's extra: pip install '.[mcp]'"
+NOT_INSTALLED = extras.needed("It", "mcp")
 
 
 class McpServer(McpTable, Toolset):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
+from longrein import extras
 from longrein.core.errors import ToolError
 from longrein.core.settings import Flag, Seconds, Setting
 from longrein.models.providers import check_url
@@ -49,7 +50,7 @@ class Web(Setting, Toolset):
     def _lacking(self) -> dict[str, str]:
         reasons, key = {}, _key()
         if not find_spec("trafilatura"):
-            reasons["read_page"] = "It needs Longrein's extra: pip install '.[web]'"
+            reasons["read_page"] = extras.needed("It", "web")
         if self.search == "brave" and not (key and key.isascii() and key.isprintable()):
             reasons["web_search"] = f"Set {BRAVE_KEY} to your key for Brave's search."
         return {name: reason for name, reason in reasons.items() if name in self.names}
