@@ -3,6 +3,8 @@
 import pytest
 from support import fill
 
+from longrein import ConfigError, Runtime, config
+
 
 def configuration(provider):
     return f"""# café
@@ -67,3 +69,29 @@ def test_a_broken_file_is_refused_with_its_path_and_key(cli, home, text, says):
     (home / "longrein.toml").write_text(text)
     error = cli("run", "go", code=2).err
     assert all(part in error for part in [str(home / "longrein.toml"), *says]) and "hunter2" not in error
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        "host=127.0.0.1 password=hidden/word",
+        "postgresql:/me:hidden@127.0.0.1/db",
+        "me:hidden@127.0.0.1/db",
+        "mysql://me:hidden@127.0.0.1/db",
+        "sqlite:file.db",
+        "sqlite:///:memory:",
+        ":memory:",
+    ],
+)
+def test_a_mistyped_database_is_not_taken_for_a_file(home, named):
+    (home / "longrein.toml").write_text(f'database = "{named}"')
+    for database in named, None:
+        with pytest.raises(ConfigError, match="Give a file's path") as caught:
+            Runtime(database)
+        assert "hidden" not in str(caught.value)
+
+
+@pytest.mark.parametrize("prefix", ["", "sqlite:///"])
+def test_a_relative_database_is_beside_the_file(home, prefix):
+    (home / "longrein.toml").write_text(f'database = "{prefix}data/user=a:b@c.db"')
+    assert config.load().database == str(home / "data/user=a:b@c.db")

@@ -160,6 +160,8 @@ def test_an_unreachable_or_misnamed_database_is_explained_without_its_password(
         postgres.replace(str(postgres_server.port), str(free_port()), 1): (1, "cannot be reached"),
         postgres.replace(PASSWORD, f"{PASSWORD}-wrong"): (1, "authentication failed"),
         postgres.replace(PASSWORD, f"{PASSWORD}@/{PASSWORD}"): (2, "percent-encoded"),
+        postgres.replace("?schema=", "?schem="): (2, 'Did you mean "schema"?'),
+        postgres.replace("?schema=", "?schema=pg_"): (2, "pg_"),
     }
     for url, (code, says) in urls.items():
         monkeypatch.setenv("LONGREIN_DATABASE", url)

@@ -20,6 +20,7 @@ from longrein.core.settings import Budget, Flag, Limits, PlanExec, Sandbox, Seco
 from longrein.core.text import explain, suggest
 from longrein.core.textfile import decode
 from longrein.engine.definition import Definition
+from longrein.journal.opening import file_named
 from longrein.models import providers
 from longrein.models.providers import Model, ModelName, ModelSettings
 from longrein.tools.mcp.file import McpFile
@@ -165,9 +166,8 @@ class Config:
     @property
     def database(self) -> str:
         configured = self.file.database
-        if configured and "://" not in configured:
-            configured = str(self.path.parent / os.path.expanduser(configured))
-        return places.database(configured)
+        path = file_named(configured or "")
+        return places.database(str(self.path.parent / path) if path else configured)
 
     def agent(self, name: str = "default", model: str | None = None, folder: str | None = ".") -> dict[str, Any]:
         """The arguments for an Agent. A named one has the top-level settings, apart from those that its table sets."""

@@ -11,6 +11,12 @@ from longrein.journal.database import Database
 from longrein.journal.sqlite import Sqlite
 
 SILENCE_SECONDS = 20.0
+_CHOICES = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST/NAME."
+_ADDRESS = re.compile(
+    r".*://|\s*((postgres(ql)?|sqlite)(\+\w+)?:|(host|hostaddr|port|dbname|user|password|service)\s*=|[^/]*:[^/]*@)",
+    re.IGNORECASE,
+)
+"""Taken for a path, a mistyped one would begin an empty journal, with the password in its name."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,14 +28,22 @@ class Server:
     """A process that the server has not heard from for so many seconds loses its conversations."""
 
 
+def file_named(database: str) -> str | None:
+    """The path, if this is one."""
+    path = database.removeprefix("sqlite:///")
+    return None if _ADDRESS.match(path) or path in ("", ":memory:") else os.path.expanduser(path)
+
+
 def located(database: str) -> Path | Server:
     if re.match(r"postgres(ql)?(\+\w+)?://", database):
         return Server(database)
-    scheme, is_url, _ = database.partition("://")
-    if (is_url and not database.startswith("sqlite:///")) or database == ":memory:":
-        what = f'"{scheme[:20]}" URL' if is_url else "place in memory"
-        raise ConfigError(f"The database cannot be a {what}. Give a file's path, sqlite:///PATH or postgresql://….")
-    return Path(os.path.realpath(os.path.expanduser(database.removeprefix("sqlite:///"))))
+    if path := file_named(database):
+        return Path(os.path.realpath(path))
+    if database.endswith(":memory:"):
+        raise ConfigError(f"The database cannot be a place in memory. {_CHOICES}")
+    if scheme := re.match(r"[\w+]{1,20}://", database):
+        raise ConfigError(f'The database cannot begin with "{scheme[0]}" like this. {_CHOICES}')
+    raise ConfigError(f"The database is named by neither a path nor a URL that can be read. {_CHOICES}")
 
 
 def opened(place: Path | Server) -> Database:

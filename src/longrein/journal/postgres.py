@@ -17,6 +17,7 @@ from psycopg.types.string import StrDumper
 
 from longrein import places
 from longrein.core.errors import ConfigError, StorageError
+from longrein.core.text import suggest
 from longrein.journal import schema
 from longrein.journal.database import Connection, Database, Done, Job, UnreadableError, Work
 from longrein.journal.dialect import Translating
@@ -259,6 +260,14 @@ def _parsed(url: str) -> tuple[dict[str, Any], str]:
             "The database's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
             "with any @ : / ? or % in the password percent-encoded."
         ) from None
-    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,49}", name):
-        raise ConfigError("The schema in the database's URL must be 1 to 50 small letters, digits or underscores.")
+    known = ["schema", *(option.keyword.decode() for option in psycopg.pq.Conninfo.parse(b""))]
+    if unknown := next((key for key in options if key not in known), None):
+        raise ConfigError(
+            f"The database's URL has an unknown option after its ?.{suggest(unknown, known) or ' Remove it.'}"
+        )
+    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,49}", name):
+        raise ConfigError(
+            "The schema in the database's URL must be 1 to 50 small letters, digits or underscores, "
+            "and cannot begin with a digit or pg_."
+        )
     return _DEFAULTS | settings | {"client_encoding": "utf8"}, name
