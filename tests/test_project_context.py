@@ -121,6 +121,13 @@ def test_files_read_as_clean_ones_however_they_were_saved(work, folder, saved):
     assert results(provider)[0].startswith("# Steps\nTag it.\n")
 
 
+@pytest.mark.parametrize("prose", ['"Ship it": use when that is said', "'Use when: it's done'", '"See C:\\projects"'])
+def test_a_description_with_quotes_that_yaml_refuses_is_prose(work, folder, prose):
+    fill(folder, skill("ship", prose))
+    run, provider = work()
+    assert system(provider).endswith(f"\n- ship: {prose}") and warnings(run) == []
+
+
 def test_broken_files_are_named_and_skipped(work, folder):
     broken = {
         "bare": ("Only a body.", "between two lines of ---"),

@@ -10,6 +10,8 @@ from longrein.tools.project_files import ProjectFiles, UnusableError
 MOST_SKILLS = 100
 LONGEST_NAME, LONGEST_DESCRIPTION = 64, 1024
 _FENCE = re.compile(r"^---[^\S\n]*$", re.MULTILINE)
+_CLOSED_QUOTE = re.compile(r"""(["']).*\1""", re.DOTALL)
+"""Prose may begin with a quotation, or have an apostrophe between single quotes."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,10 @@ def _field(header: str, key: str) -> str:
             parsed = yaml.load(f"key: {value.expandtabs(2)}", yaml.BaseLoader)["key"]
         except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
             parsed = None
-        if not isinstance(parsed, str):
+        if isinstance(parsed, str):
+            value = parsed
+        elif key == "name" or not _CLOSED_QUOTE.match(value):
             raise UnusableError(f"its {key} is not valid YAML. Check its quotes and its indentation")
-        value = parsed
     elif key == "name":  # in a description, " #" and ": " are prose, whatever YAML makes of them
         value = value.partition(" #")[0]
     return " ".join(clean(value).split())
