@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,11 @@ def public(content: Path) -> dict[str, Document]:
 
 def site() -> FastAPI:
     data = Path(os.environ.get("CMS_DATA", "cms-data"))
-    content, stack = data / "content", ExitStack()
+    content = data / "content"
     if not content.exists():
         shutil.copytree(HERE / "content", content)
     agent = Agent(
-        os.environ.get("LONGREIN_MODEL") or stack.enter_context(scripted_model()),
+        os.environ.get("LONGREIN_MODEL") or scripted_model(),
         instructions="You edit the site of a neighbourhood tool library. Write short, friendly British English.",
         documents=Documents(content, HERE / "schemas", validators=[links_lead_somewhere], render=render),
     )
@@ -53,9 +53,8 @@ def site() -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with stack:
-            async with longrein.router.lifespan_context(longrein):
-                yield
+        async with longrein.router.lifespan_context(longrein):
+            yield
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.mount("/agent", longrein)

@@ -1,11 +1,9 @@
 """A scripted model. Whatever it is asked, it announces Sunday opening."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
+from typing import Any
 
-from longrein import Model
-from longrein.testing.provider import Provider, Reply, Request, call
+from longrein.testing import Reply, ScriptedModel, call
 
 HOURS = "Sunday, 10:00 to 13:00"
 NEWS = {"title": "Now open on Sundays", "date": str(date.today()), "text": "You can now borrow tools on Sundays too."}
@@ -19,14 +17,12 @@ SCRIPT = [
 ]
 
 
-def turn(request: Request) -> Reply | str:
+def turn(request: dict[str, Any]) -> Reply | str:
     if not request.get("tools"):
         return "Sunday opening (scripted)"
     return SCRIPT[sum(message["role"] == "assistant" for message in request["messages"]) % len(SCRIPT)]
 
 
-@contextmanager
-def scripted_model() -> Iterator[Model]:
+def scripted_model() -> ScriptedModel:
     print("The model is scripted, and gives the same answer to any request. Set LONGREIN_MODEL to use a real one.")
-    with Provider(then=turn) as provider:
-        yield Model("openai-chat:scripted", base_url=provider.url)
+    return ScriptedModel(then=turn)

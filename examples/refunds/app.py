@@ -25,13 +25,10 @@ ROLES = {"clerk-1": "support", "clerk-2": "support", "finance-1": "finance", "fi
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, object]]:
     DATA.mkdir(mode=0o700, parents=True, exist_ok=True)
     orders = Orders(DATA / "orders.db")
-    with scripted.model() as model:
-        agent = refund_agent(model)
-        async with Runtime(DATA / "agents.db", agents=[agent], deps=lambda: orders) as runtime:
-            for run in await runtime.runs(limit=1000):  # carry on what the last process left unfinished
-                if run.status in ("queued", "running", "waiting"):
-                    await run.resume()
-            yield {"runtime": runtime, "agent": agent, "orders": orders}
+    agent = refund_agent(scripted.model())
+    # With take_over, it carries on what the last process left unfinished.
+    async with Runtime(DATA / "agents.db", agents=[agent], deps=lambda: orders, take_over=True) as runtime:
+        yield {"runtime": runtime, "agent": agent, "orders": orders}
 
 
 app = FastAPI(title="Refunds", lifespan=lifespan)

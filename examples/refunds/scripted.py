@@ -3,24 +3,20 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 from longrein import Model
-from longrein.testing.provider import Provider, Reply, Request, call
+from longrein.testing import Reply, ScriptedModel, call
 
 
-@contextmanager
-def model() -> Iterator[Model]:
+def model() -> Model:
     if name := os.environ.get("LONGREIN_MODEL"):
-        yield Model(name)
-        return
+        return Model(name)
     print("The model is scripted. Set LONGREIN_MODEL to use a real one.", file=sys.stderr)
-    with Provider(then=_turn) as provider:
-        yield Model("openai-chat:scripted", base_url=provider.url)
+    return ScriptedModel(then=_turn)
 
 
-def _turn(request: Request) -> Reply:
+def _turn(request: dict[str, Any]) -> Reply:
     results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
     if not results:
         return call("find_order")
