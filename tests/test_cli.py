@@ -189,6 +189,10 @@ def test_doctor_names_each_missing_extra_with_a_command_for_this_python(cli, hom
         assert f"{sys.executable} -m pip install 'longrein[{extra}]'" in said
 
 
+def test_the_help_shows_no_value_for_a_switch(cli):
+    assert [line for line in cli("run", "--help").out.splitlines() if "bool" in line and "--help" not in line] == []
+
+
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, longrein; print(sorted({'pydantic', 'aiohttp', 'rich', 'typer'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

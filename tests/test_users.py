@@ -170,6 +170,8 @@ def test_bad_bodies_get_a_problem_document(database, server, model):
     for body, status in bodies.items():
         user.call("POST", "/runs", status=status, content=body, headers={"Content-Type": "application/json"})
     user.call("POST", "/conversations", status=413, content=(b" " * 2**20 for _ in range(5)))
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert "Content-Type" in user.call("POST", "/runs", status=422, content=b'{"goal": "x"}', headers=form)["detail"]
     odd = user.call("POST", "/runs", content=rb'{"goal": "a\u0000\ud83e"}')
     assert user.rested(odd)["goal"] == "a\0\ufffd"
 

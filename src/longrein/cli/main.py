@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
@@ -70,7 +70,9 @@ def _version(asked: bool) -> None:
 def _root(
     context: typer.Context,
     config: ConfigFile = None,
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, metavar="", help="Print the version.")
+    ] = False,
 ) -> None:
     """Run LLM agents that you can leave alone. To see it work, with no key: longrein demo"""
     context.obj = config
@@ -92,6 +94,9 @@ def _as_command(function: Callable[..., int | None]) -> Callable[..., None]:
     flat = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
     for parameter in sorted(own, key=lambda p: p.name == "cli"):
         flat += (p.replace(kind=p.KEYWORD_ONLY) for p in members.get(parameter.name, {"": parameter}).values())
+    for kind, option in (get_args(p.annotation) for p in flat if get_origin(p.annotation) is Annotated):
+        if kind is bool:
+            option.metavar = ""  # or the help shows "--detach <bool>", as if it took a value
     command.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in flat}
     command.__doc__ = function.__doc__

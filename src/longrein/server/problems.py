@@ -54,6 +54,8 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         """Values are not repeated, since one may be a password."""
+        if isinstance(error.body, bytes):  # as `curl -d` sends it
+            return problem(422, "invalid_request", 'The body must be JSON, with "Content-Type: application/json".')
         faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors()[:5])
         return problem(422, "invalid_request", f"{shorten(' '.join(faults), 1000)} See /openapi.json.")
 
