@@ -312,6 +312,9 @@ async def test_another_owner_finds_nothing(model):
             await runtime.get(run.id, owner="owner-2")
         with pytest.raises(NotFoundError):
             await runtime.start(agent, "mine now", conversation_id="c", owner="owner-2")
+        with pytest.raises(NotFoundError, match="another run id") as caught:
+            await runtime.start(agent, "go", run_id=run.id, owner="owner-2")
+        assert '"c"' not in str(caught.value)
 
 
 async def test_many_runs_share_one_journal(model):

@@ -143,13 +143,14 @@ class Runtime:
             await journal.read_directory()
             shaped = replace(agent, mode=mode) if mode not in (None, agent.mode) else agent
             if (arrival := _arrival or Arrival()).model:
-                own: dict[str, Any] = dict.fromkeys(("base_url", "api_key", "price", "max_output", "context_window"))
-                shaped = replace(shaped, model=arrival.model, **own)
+                shaped = shaped._with_model(arrival.model)
             for last_try in False, True:
                 known = await journal.runs(1, id=run_id) if run_id else []
                 conversation = conversation_id or (known[0][1] if known else f"conv_{secrets.token_hex(8)}")
                 seen = await journal.state(conversation) if known or conversation_id else State()
                 same = seen.find(run_id or "")
+                if same and owner not in (None, same.request.owner):  # and its conversation's id is not theirs to learn
+                    raise NotFoundError(f'The run "{run_id}" is not this owner\'s. Use another run id.')
                 new = ev.RunQueued(
                     run=run_id or f"run_{secrets.token_hex(8)}",
                     goal=said.text,

@@ -125,8 +125,7 @@ def _imported(settings: config.Config, reference: str, folder: str, model: str |
         raise ConfigError(f'"{reference}" is a {type(agent).__name__}, not an Agent. Name a longrein.Agent.')
     first, *rest = (_completed(own, settings.model(own.name)) for own in agent.models)
     if model and model != first.name:
-        shorthand: dict[str, Any] = dict.fromkeys(("base_url", "api_key", "price", "max_output", "context_window"))
-        return replace(agent, model=settings.model(model), fallback=rest, **shorthand)
+        return replace(agent._with_model(settings.model(model)), fallback=rest)
     return replace(agent, model=first, fallback=rest)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Self
 
 from typing_extensions import TypeVar
 
@@ -28,6 +28,7 @@ from longrein.tools.toolset import Toolset
 
 MOST_WORKERS, MOST_ATTEMPTS = 100, 20
 NO_PHASES = "plan_exec is not enabled in its phase policy, so this run works in react mode."
+SHORTHANDS = "base_url", "api_key", "price", "max_output", "context_window"
 Output = TypeVar("Output", default=Any, covariant=True)
 
 
@@ -158,9 +159,13 @@ class Definition(Generic[Output]):
                 raise ConfigError(f'A model is a name such as "openai:gpt-6.1-sol", or a Model, not {one!r}.')
             providers.profile_of(one if isinstance(one, str) else one.name)
         first, *rest = (Model(one) if isinstance(one, str) else one for one in chain)
-        names = "base_url", "api_key", "price", "max_output", "context_window"
-        given = {name: value for name in names if (value := getattr(self, name)) is not None}
+        given = {name: value for name in SHORTHANDS if (value := getattr(self, name)) is not None}
         return (Model(**dict(first) | given) if given else first), *rest
+
+    def _with_model(self, model: Model) -> Self:
+        """Another in the first one's place must not get that one's address and key."""
+        unset: dict[str, Any] = dict.fromkeys(SHORTHANDS)
+        return replace(self, model=model, **unset)
 
     @cached_property
     def final_answer(self) -> FinalAnswer | None:
