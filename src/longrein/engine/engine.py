@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
+from typing import TypeVar
 
 from longrein.core.errors import ConfigError, LongreinError
 from longrein.core.policy import Directory, Policy
@@ -15,10 +16,12 @@ from longrein.engine.dispatch import Dispatcher, Role
 from longrein.engine.notifier import Notifier
 from longrein.engine.services import Services
 from longrein.engine.session import holding
+from longrein.journal.database import Work
 from longrein.journal.journal import Journal
 from longrein.journal.opening import Server
 from longrein.observing import feeds
 
+T = TypeVar("T")
 log = logging.getLogger("longrein")
 
 
@@ -72,6 +75,14 @@ class Engine:
             raise ConfigError(f"A runtime's policy must be a Policy, or a function that gives one, not {policy!r}.")
         self._last_policy = policy
         return policy
+
+    async def read(self, work: Work[T]) -> T:
+        async with self:
+            return await self.services.journal.read(work)
+
+    async def write(self, work: Work[T]) -> T:
+        async with self:
+            return await self.services.journal.write(work)
 
     def wake(self, conversation: str, run_id: str, seen: State) -> asyncio.Future[State]:
         self.notify()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import time
 import warnings
 from collections.abc import Callable
@@ -24,21 +23,15 @@ log = logging.getLogger("longrein")
 
 
 async def work(
-    engine: Engine, settings: TemporalTable, concurrency: int, drain: float, on_ready: Callable[[], object]
+    engine: Engine,
+    settings: TemporalTable,
+    concurrency: int,
+    drain: float,
+    on_ready: Callable[[], object],
+    stopping: Future[None],
 ) -> None:
-    """Until SIGTERM or Ctrl-C. Then calls in flight get time to end, and their runs go on elsewhere."""
+    """Until `stopping` is done. Then calls in flight get time to end, and their runs go on elsewhere."""
     loop = asyncio.get_running_loop()
-    stopping: Future[None] = Future()
-
-    def stop() -> None:
-        for number in signal.SIGTERM, signal.SIGINT:
-            loop.remove_signal_handler(number)
-            signal.signal(number, signal.SIG_DFL)
-        engine.dispatcher.draining = True
-        stopping.set_result(None)
-
-    for number in signal.SIGTERM, signal.SIGINT:
-        loop.add_signal_handler(number, stop)
     polling = loop.run_in_executor(
         None, asyncio.run, _poll(engine, loop, settings, concurrency, drain, on_ready, stopping)
     )

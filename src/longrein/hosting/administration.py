@@ -46,7 +46,7 @@ class Administration:
             return engine.services.journal.directory
 
     async def users(self) -> list[User]:
-        return await self._read(directory.users)
+        return await self._engine.read(directory.users)
 
     async def user(self, name: str) -> User | None:
         """Unless disabled."""
@@ -129,11 +129,13 @@ class Administration:
             )
             db.execute("INSERT INTO sessions VALUES (?, ?, ?)", (_digest(token), name, now + seconds))
 
-        await self._write(work)
+        await self._engine.write(work)
         return user, token
 
     async def sign_out(self, token: str) -> None:
-        await self._write(lambda db: db.execute("DELETE FROM sessions WHERE token = ?", (_digest(token),)).rowcount)
+        await self._engine.write(
+            lambda db: db.execute("DELETE FROM sessions WHERE token = ?", (_digest(token),)).rowcount
+        )
 
     async def put_rule(self, id: str | None, rule: Rule | None, *, by: str | None) -> str:
         """Add a rule if there is no id, remove one if there is no rule, and otherwise replace it."""
@@ -179,7 +181,7 @@ class Administration:
             return await asyncio.to_thread(PasswordHasher().hash, password.encode(errors="replace"))
 
     async def _one(self, where: str, *values: object) -> User | None:
-        found = await self._read(lambda db: directory.users(db, f"disabled = 0 AND {where}", *values))
+        found = await self._engine.read(lambda db: directory.users(db, f"disabled = 0 AND {where}", *values))
         if found and self.policy.role_name(found[0].name) != found[0].role:
             await self.directory()
         return found[0] if found else None
@@ -198,17 +200,9 @@ class Administration:
             return made
 
         async with self._engine:
-            made = await self._write(audited)
+            made = await self._engine.write(audited)
             await self.directory()
         return made
-
-    async def _read(self, work: Callable[[Connection], T]) -> T:
-        async with self._engine as engine:
-            return await engine.services.journal.read(work)
-
-    async def _write(self, work: Callable[[Connection], T]) -> T:
-        async with self._engine as engine:
-            return await engine.services.journal.write(work)
 
 
 def _token() -> str:

@@ -52,8 +52,7 @@ class Conversations:
         id = f"conv_{secrets.token_hex(8)}"
         sql = "INSERT INTO conversations (id, owner, updated, title, settings) VALUES (?, ?, ?, ?, ?)"
         values = id, owner, time.time(), title, json.dumps(settings)
-        async with self._engine as engine:
-            await engine.services.journal.write(lambda db: db.execute(sql, values).rowcount)
+        await self._engine.write(lambda db: db.execute(sql, values).rowcount)
         return await self.get(id)
 
     async def find(self, id: str) -> Conversation | None:
@@ -78,8 +77,7 @@ class Conversations:
                 sql = "UPDATE conversations SET settings = ?, title = coalesce(?, title) WHERE id = ?"
                 db.execute(sql, (json.dumps(merged), title, id))
 
-        async with self._engine as engine:
-            await engine.services.journal.write(work)
+        await self._engine.write(work)
         return await self.get(id)
 
     async def latest(
@@ -117,10 +115,7 @@ class Conversations:
         return await self._runtime.get(found.id) if found else None
 
     async def _select(self, where: str, values: list[Any]) -> list[Conversation]:
-        async with self._engine as engine:
-            rows = await engine.services.journal.read(
-                lambda db: db.execute(f"{_COLUMNS} WHERE {where}", values).fetchall()
-            )
+        rows = await self._engine.read(lambda db: db.execute(f"{_COLUMNS} WHERE {where}", values).fetchall())
         return [
             Conversation(id, owner, title, at, json.loads(own or "{}"), status)
             for id, owner, title, at, own, status in rows

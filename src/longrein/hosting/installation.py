@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+import signal
 from collections.abc import Callable, Coroutine, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -120,10 +122,10 @@ class Installation:
         from longrein.fleet.worker import work
 
         assert self.config.file.temporal
+        temporal, drain, stopping = self.config.file.temporal, self.config.file.server.drain_seconds, Future[None]()
         async with self:
-            await work(
-                self._engine, self.config.file.temporal, concurrency, self.config.file.server.drain_seconds, on_ready
-            )
+            self.drain_on_signal(lambda: stopping.set_result(None))
+            await work(self._engine, temporal, concurrency, drain, on_ready, stopping)
 
     def expose_metrics(self, host: str, port: int) -> str:
         """For a process without the API. Gives their URL."""
@@ -133,8 +135,19 @@ class Installation:
         self.duties.append(lambda: metrics.follow(self.journal))
         return metrics.expose(host, port)
 
-    def stop_driving(self) -> None:
-        self._engine.dispatcher.draining = True
+    def drain_on_signal(self, then: Callable[[], object]) -> None:
+        """At SIGTERM or Ctrl-C nothing new is begun. A second signal is no worse than a crash."""
+        loop, signals = asyncio.get_running_loop(), (signal.SIGTERM, signal.SIGINT)
+
+        def stop() -> None:
+            for number in signals:
+                loop.remove_signal_handler(number)
+                signal.signal(number, signal.SIG_DFL)
+            self._engine.dispatcher.draining = True
+            then()
+
+        for number in signals:
+            loop.add_signal_handler(number, stop)
 
     @property
     def agents(self) -> dict[str, Definition]:

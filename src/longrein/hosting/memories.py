@@ -19,13 +19,9 @@ class Memories:
         """All, newest first; or those with any of the query's words, best first."""
         if len(query) > memories.LONGEST_QUERY:
             raise ConfigError(f"A query may hold {memories.LONGEST_QUERY} characters. Use fewer words.")
-        async with self._engine as engine:
-            found = await engine.services.journal.read(lambda db: memories.find(db, self._owner, query))
+        found = await self._engine.read(lambda db: memories.find(db, self._owner, query))
         return [{"id": one.id, "text": one.text, "created": timestamp(one.created)} for one in found]
 
     async def delete(self, id: str) -> None:
-        async with self._engine as engine:
-            if not await engine.services.journal.write(lambda db: memories.remove(db, self._owner, id)):
-                raise NotFoundError(
-                    f"There is no entry {shorten(repr(id), 80)} in this memory. List it to find the id."
-                )
+        if not await self._engine.write(lambda db: memories.remove(db, self._owner, id)):
+            raise NotFoundError(f"There is no entry {shorten(repr(id), 80)} in this memory. List it to find the id.")

@@ -1,6 +1,5 @@
 """What routes are given: the caller, and the run or conversation in the path if the caller may have it."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query
@@ -29,18 +28,12 @@ async def _installation(request: HTTPConnection) -> Installation:
     return installation
 
 
-async def _closing(request: HTTPConnection) -> asyncio.Event:
-    closing: asyncio.Event = request.app.state.closing
-    return closing
-
-
 async def _caller(request: HTTPConnection) -> Caller:
     caller: Caller = request.scope["longrein.caller"]
     return caller
 
 
 Here = Annotated[Installation, Depends(_installation)]
-Closing = Annotated[asyncio.Event, Depends(_closing)]
 Who = Annotated[Caller, Depends(_caller)]
 
 

@@ -1,7 +1,6 @@
 """The application on uvicorn, with a drain on SIGTERM."""
 
 import asyncio
-import signal
 import socket
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -32,7 +31,7 @@ def address(listener: socket.socket) -> str:
 
 
 def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], object]) -> None:
-    """Until SIGTERM or Ctrl-C. A second signal cuts the drain short, which is no worse than a crash."""
+    """Until SIGTERM or Ctrl-C."""
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     settings = uvicorn.Config(
         app,
@@ -46,20 +45,13 @@ def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], object])
     )
     server = uvicorn.Server(settings)
 
+    def stop() -> None:
+        app.state.closing.set()
+        server.should_exit = True
+
     async def work() -> None:
-        loop = asyncio.get_running_loop()
-
-        def stop() -> None:
-            for number in signal.SIGTERM, signal.SIGINT:
-                loop.remove_signal_handler(number)
-                signal.signal(number, signal.SIG_DFL)
-            app.state.installation.stop_driving()
-            app.state.closing.set()
-            server.should_exit = True
-
         async with app.router.lifespan_context(app):
-            for number in signal.SIGTERM, signal.SIGINT:
-                loop.add_signal_handler(number, stop)
+            app.state.installation.drain_on_signal(stop)
             on_ready()
             await server.serve([listener])
 
