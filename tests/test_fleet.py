@@ -38,6 +38,14 @@ from longrein.cli.main import main
 Client.start_workflow = lambda *args, **options: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
+PAST_THE_NAMESPACE_CHECK = """
+import asyncio
+from longrein.cli.main import main
+from longrein.fleet import relay
+
+relay._check_namespace = lambda *args: asyncio.sleep(0)
+main()
+"""
 AGENT_FLAG = "--agent", "payer:agent"
 
 
@@ -146,6 +154,17 @@ def test_two_hundred_runs_on_three_workers_outlive_every_fault(fleet, model, fol
     costs = [Decimal(run["usage"]["cost"]) for run in runs]
     assert max(costs) <= Decimal("0.05") and bill.total <= sum(costs)
     assert [worker.poll() for worker in workers] == [None] * 3
+
+
+def test_a_wrong_namespace_is_named_at_the_start_and_the_sdk_logs_json_too(server, cli, model, home):
+    with closing(Temporal(home)) as temporal:
+        server.configure(model(), tables=f'[temporal]\naddress = "{temporal.address}"\nnamespace = "absent"').start()
+        refused = cli("worker", code=1)
+        assert "ready" not in refused.out and "temporal.namespace" in refused.err
+        eventually(lambda: "temporal.namespace" in server.log)
+        log = cli("worker", "--log-format", "json", prefix=[sys.executable, "-c", PAST_THE_NAMESPACE_CHECK], code=1).err
+    lines = [json.loads(line) for line in log.splitlines() if not line.startswith("Error: ")]
+    assert any(line["logger"].startswith("temporalio") for line in lines)
 
 
 def test_an_unreachable_temporal_is_named_and_loses_nothing(server, cli, model, home):

@@ -1,12 +1,16 @@
 """Wake-ups on their way to Temporal. A conversation stays due in the journal until a worker has driven it."""
 
 import asyncio
+import logging
 import os
 from datetime import timedelta
+from functools import cache
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
-from temporalio.service import RPCError
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+from temporalio.service import RPCError, RPCStatusCode
 
 from longrein.config import TemporalTable
 from longrein.core.errors import StorageError
@@ -19,18 +23,43 @@ CONNECT_SECONDS = 10
 AGAIN_SECONDS = 5.0
 """A wake-up that has not been consumed is sent again after this."""
 MOST_REMEMBERED = 10_000
+log = logging.getLogger("longrein")
+
+
+@cache
+def _sdk() -> Runtime:
+    """Left to itself, the SDK's core writes coloured text among the lines of a JSON log."""
+    forwarded = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
+    return Runtime(telemetry=TelemetryConfig(logging=forwarded))
 
 
 async def connect(settings: TemporalTable) -> Client:
     key = os.environ.get("TEMPORAL_API_KEY") or None
     try:
         async with asyncio.timeout(CONNECT_SECONDS):
-            return await Client.connect(settings.address, namespace=settings.namespace, api_key=key, tls=settings.tls)
+            client = await Client.connect(
+                settings.address, namespace=settings.namespace, api_key=key, tls=settings.tls, runtime=_sdk()
+            )
+            await _check_namespace(client, settings)
+            return client
     except (RuntimeError, TimeoutError, ValueError):
         raise StorageError(
             f"Temporal cannot be reached at {settings.address}. Check temporal.address, and that it is running.",
             code="unreachable",
         ) from None
+
+
+async def _check_namespace(client: Client, settings: TemporalTable) -> None:
+    """Other refusals are passed over, since a key may start workflows and yet not describe a namespace."""
+    try:
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=settings.namespace))
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise StorageError(
+                f'Temporal at {settings.address} has no namespace "{settings.namespace}". '
+                "Create it, or check temporal.namespace.",
+                code="unreachable",
+            ) from None
 
 
 def queue_of(engine: Engine) -> str:
@@ -69,4 +98,9 @@ async def relay(engine: Engine, settings: TemporalTable, delay: float) -> None:
         if len(told) > MOST_REMEMBERED:
             del told[next(iter(told))]
 
+    if engine.role == "door":  # a worker that cannot connect ends, and says so itself
+        try:
+            client = await connect(settings)
+        except StorageError as error:
+            log.warning("Runs are accepted, but will wait. %s", error)
     await sweep(engine, lambda run: run.request.setup.served, wake, delay=delay, again=AGAIN_SECONDS)
