@@ -5,16 +5,18 @@ import os
 import socket
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+import httpx
 import psycopg
 import pytest
-from services import PASSWORD, free_port
+from services import PASSWORD, Postgres, free_port
 from support import Held, agent_for, eventually, results, write
 
 from longrein import Policy, Runtime, StorageError, config
 from longrein.hosting.conversations import Conversations
+from longrein.server import create_app
 from longrein.testing.provider import Reply, call
 
 APPLICATION = """
@@ -167,6 +169,19 @@ def test_an_unreachable_or_misnamed_database_is_explained_without_its_password(
         monkeypatch.setenv("LONGREIN_DATABASE", url)
         error = cli("runs", code=code).err
         assert says in error and PASSWORD not in error
+
+
+async def test_in_an_outage_requests_are_refused_together_and_learn_no_address(home, monkeypatch):
+    monkeypatch.setattr("longrein.journal.postgres.RECONNECT_SECONDS", 1)
+    with closing(Postgres()) as own:
+        app = create_app(database=own.url("outage"))
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+        async with app.router.lifespan_context(app), client:
+            own.stop()
+            answers = await asyncio.wait_for(asyncio.gather(*(client.get("/healthz") for _ in range(40))), 20)
+            assert {answer.status_code for answer in answers} == {503} and str(own.port) not in answers[0].text
+            own.start()
+            assert (await client.get("/healthz")).status_code == 200
 
 
 def test_a_journal_is_copied_verified_and_carried_on(postgres, cli, model, monkeypatch, folder):

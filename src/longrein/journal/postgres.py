@@ -1,5 +1,6 @@
 """The journal on PostgreSQL, in a schema of its own. One advisory lock makes write transactions serial."""
 
+import asyncio
 import hashlib
 import re
 import secrets
@@ -55,6 +56,8 @@ class Postgres(Database):
         self.holder, self._commits = secrets.token_hex(8), 0
         self._reading = threading.Lock()
         self._reader: Translating | None = None
+        self._lost: tuple[float, Exception] | None = None
+        """When and how the reader's connection last failed, unless it is back."""
         self._writer: Translating | None = None
         self._begin = f"BEGIN; SELECT pg_advisory_xact_lock({lock_key(self._schema)})".encode()
         try:
@@ -69,20 +72,28 @@ class Postgres(Database):
         self.broadcast = self._line.broadcast
         self._start()
 
+    def read(self, work: Work[T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._readers, self._read, work, time.monotonic())
+
     def read_blocking(self, work: Work[T]) -> T:
-        end = time.monotonic() + RECONNECT_SECONDS
+        return self._read(work, time.monotonic())
+
+    def _read(self, work: Work[T], asked: float) -> T:
+        """Patience counts from the asking. Otherwise the nth read to queue up in an outage would wait n times."""
         with self._reading:
-            while True:
+            while not (self._lost and self._lost[0] > asked + RECONNECT_SECONDS):
                 try:
                     self._reader = self._reader or self._connect()
+                    self._lost = None
                     return work(self._reader)
                 except (psycopg.Error, UnreadableError) as error:
                     if self._reader and not self._reader.raw.closed:
                         raise self._explained(error) from None
-                    self._reader = None
-                    if time.monotonic() > end or self._closing:
-                        raise self._explained(error) from None
+                    self._reader, self._lost = None, (time.monotonic(), error)
+                if self._closing:
+                    break
                 time.sleep(0.1)
+            raise self._explained(self._lost[1])
 
     def close(self) -> None:
         self._closing = True

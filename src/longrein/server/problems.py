@@ -1,6 +1,7 @@
 """Every error leaves as an RFC 9457 problem with a `code`."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -18,6 +19,8 @@ _STATUSES = {
     "too_large": 413, "limit_too_high": 422, "not_confirmed": 422, "rate_limited": 429, "closed_down": 503,
     "no_model": 409, "no_key": 409, "no_agent": 409, "no_workspace": 409, "not_written": 409,
 }  # fmt: skip
+UNREACHABLE = "The server cannot reach its database; its log has the cause. Try again shortly."
+"""The cause names the database's host and role, and even someone who is not signed in gets this answer."""
 
 
 class Problem(BaseModel):
@@ -43,6 +46,9 @@ def refusal(error: LongreinError) -> Response:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {"Retry-After": "5"} if status == 503 else {}
     if isinstance(error, TooManyError):
         headers["Retry-After"] = str(math.ceil(error.retry_after))
+    if error.code == "unreachable":
+        logging.getLogger("longrein").warning("A request was refused. %s", error)
+        return problem(status, error.code, UNREACHABLE, headers)
     return problem(status, error.code, str(error), headers)
 
 
