@@ -494,6 +494,8 @@ def test_the_command_line_works_on_configured_documents(cli, model, home):
     fill(home, {f"schemas/{name}.json": json.dumps(schema) for name, schema in SCHEMAS.items()})
     fill(home, {"longrein.toml": '[documents]\nfolder = "content"\nschemas = "schemas"'})
     run = cli.json("run", "go", *cli.flags(model(create(), "done")))
+    shown = cli("show").out
+    assert "1 document" in shown and "No command" not in shown
     assert f"longrein publish {run['id']}" in cli("apply", "--hash", run["changeset"]["hash"]).out
     assert cli.json("publish", run["id"])["published"] == [NEW] and store.get(NEW)["published"]
     fill(home, {"longrein.toml": '[documents]\nfolder = "."\nschemas = "schemas"'})

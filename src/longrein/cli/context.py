@@ -52,6 +52,11 @@ class Cli:
             except NotFoundError:
                 raise NotFoundError(f'There is no run "{run_id[:80]}". See the ids with: longrein runs') from None
         place = os.path.realpath(folder or ".")
+        if folder is None and self.config.file.documents:  # `run` works on those, and not on the folder
+            for run in block(runtime.runs()):
+                is_ours = run.owner is None and run.setup.origin.get("config") == str(self.config.path)
+                if run.setup.workspace == place or (run.setup.documents and is_ours):
+                    return run
         if runs := block(runtime.runs(workspace=place, limit=1)):
             return runs[0]
         raise NotFoundError(f"No run has worked on {place}. Give a run's id, or see them all with: longrein runs")

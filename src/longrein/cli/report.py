@@ -101,6 +101,10 @@ def outcome(run: Run[Any], *, approvals: bool = True) -> list[Text]:
     return lines + review(run)
 
 
+def noun(run: Run[Any]) -> str:
+    return "document" if run.setup.documents else "file"
+
+
 def review(run: Run[Any]) -> list[Text]:
     changeset, lines = run.changeset, []
     for check in run.checks:
@@ -112,7 +116,7 @@ def review(run: Run[Any]) -> list[Text]:
     if changeset is None:
         return lines
     files = changeset.files
-    lines.append(styled((f"Changes ({changeset.status}): {count(len(files), 'file')}", "bold")))
+    lines.append(styled((f"Changes ({changeset.status}): {count(len(files), noun(run))}", "bold")))
     colours = {"added": "green", "modified": "yellow", "deleted": "red"}
     lines += (styled((f"  {file.change:9}", colours[file.change]), one_line(file.path)) for file in files[:200])
     lines += [styled(f"  and {len(files) - 200:,} more")] * (len(files) > 200)
@@ -121,7 +125,7 @@ def review(run: Run[Any]) -> list[Text]:
     if left := changeset.left_out:
         listed = (one_line(key) + ("" if why == "ignored" else f" ({why})") for key, why in left.items())
         lines.append(styled((f"  Left by commands, and not applied: {some(listed)}", "dim")))
-    if not run.checks and changeset.status == "ready":
+    if run.setup.workspace and not run.checks and changeset.status == "ready":
         lines.append(styled(("  No command has verified these changes.", "dim")))
     return lines
 

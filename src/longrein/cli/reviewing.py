@@ -96,7 +96,7 @@ def undo(cli: Cli, run_id: RunId = None, folder: Folder = None) -> None:
     """Take back a run's latest apply, byte for byte."""
     run = _find(cli, run_id, folder)
     files = block(_changeset(run).undo(by=cli.user))
-    cli.out.print(f"Undone: {count(len(files), _noun(run))} restored ({some(map(report.one_line, files))}).")
+    cli.out.print(f"Undone: {count(len(files), report.noun(run))} restored ({some(map(report.one_line, files))}).")
     cli.out.value(run.to_dict() | {"undone": list(files)})
 
 
@@ -144,7 +144,7 @@ def _apply(cli: Cli, run: Run[Any], hash: str, only: Sequence[str], commit: bool
         if words is None:
             raise
         raise RefusedError(f"{error} Run: {cli.command('diff', run.id, *words)}", code=error.code) from None
-    done = f"Applied {count(len(applied.files), _noun(run))}."
+    done = f"Applied {count(len(applied.files), report.noun(run))}."
     cli.out.print(styled((done if applied.files else "These changes are applied already.", "green")))
     if hidden := block(_changeset(run).unpublished()):
         cli.out.print(f"Still hidden: {some(hidden)}. To publish: {cli.command('publish', run.id)}")
@@ -158,8 +158,6 @@ def _apply(cli: Cli, run: Run[Any], hash: str, only: Sequence[str], commit: bool
 
 def _find(cli: Cli, run_id: str | None, folder: Path | None) -> Run[Any]:
     """A run on documents comes with its agent, which alone knows their store and their schemas."""
-    if run_id is None and folder is None and cli.config.file.documents:
-        run_id = next((run.id for run in block(cli.runtime.runs()) if run.setup.documents and not run.parent_id), None)
     run = cli.find(run_id, folder)
     if not run.setup.documents:
         return run
@@ -168,10 +166,6 @@ def _find(cli: Cli, run_id: str | None, folder: Path | None) -> Run[Any]:
     settings = agents.config_of(cli, run.setup)
     agent = agents.for_stored_run(settings, run.setup, None, None)
     return block(agents.runtime_for(settings, cli.config.database, agent).get(run.id))
-
-
-def _noun(run: Run[Any]) -> str:
-    return "document" if run.setup.documents else "file"
 
 
 def _discarded(run: Run[Any]) -> str:
