@@ -12,7 +12,7 @@ import awkward_mcp
 import pytest
 from support import agent_for, eventually, is_running, make_repository, needs, offered, results, unique_sleep
 
-from longrein import ConfigError, McpServer, Policy, Role, Rule, Runtime
+from longrein import Agent, ConfigError, McpServer, Memory, Policy, Role, Rule, Runtime
 from longrein.testing.provider import call
 
 NODE = Path(__file__).parent / "node"
@@ -349,3 +349,19 @@ print(run(McpServer("x", command="sh"), Web()).to_dict())
 """
     loaded, run = cli(prefix=[sys.executable, "-c", code]).out.splitlines()
     assert loaded == "[]" and "'done'" in run and "[mcp]" in run and "[web]" in run
+
+
+def test_a_server_that_is_left_out_is_told_once_at_each_door(use, caplog, server, cli, model):
+    run, _ = use(McpServer("gone", command="no-such-program"))
+    assert [record.getMessage() for record in caplog.records] == run.to_dict()["warnings"] != []
+    user = server.configure(model(then="ok"), tables='[mcp_servers.gone]\ncommand = "no-such-program"').start().user()
+    assert user.run()["warnings"] == user.run()["warnings"] != [] and server.log.count("no-such-program") == 1
+    assert cli("run", "go", "--sandbox", cli.form).err.count("no-such-program") == 1
+
+
+def test_a_toolset_that_is_given_wrongly_is_refused():
+    for tools, advice in ([Memory], r"Write Memory\("), (McpServer("a", command="true"), "must be a list"):
+        with pytest.raises(ConfigError, match=advice):
+            Agent("ollama:x", tools=tools)
+    with pytest.raises(ConfigError, match="should be a list"):
+        McpServer("a", command="true", tools="get_*")

@@ -120,7 +120,8 @@ def _reported(cli: Cli, work: Callable[[], int | None]) -> int:
 
 def main() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    logging.getLogger("longrein.dispatch").disabled = True  # the command reports those errors itself
+    for name in "longrein.dispatch", "longrein.tools":  # the command reports those itself
+        logging.getLogger(name).disabled = True
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,

@@ -1,6 +1,7 @@
 """The commands that stay: the server of the API and the console, and a fleet's worker."""
 
 import asyncio
+import logging
 import os
 import resource
 from contextlib import suppress
@@ -49,6 +50,7 @@ def _prepare(log_format: str) -> None:
     with suppress(ValueError, OSError):  # a stream and a model call each take a descriptor
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (65_536 if hard < 0 else hard, hard))
+    logging.getLogger("longrein.tools").disabled = False
     if log_format == "json":
         from longrein.observing import json_lines
 

@@ -196,12 +196,14 @@ class Definition(Generic[Output]):
 
     @cached_property
     def _own_tools(self) -> list[Tool]:
-        if isinstance(self.tools, str) or not isinstance(self.tools, Iterable):
+        if isinstance(self.tools, str | Toolset) or not isinstance(self.tools, Iterable):
             raise ConfigError("An agent's tools must be a list.")
         found = []
         for item in self.tools:
             if isinstance(item, Toolset):
                 continue
+            if isinstance(item, type) and issubclass(item, Toolset):
+                raise ConfigError(f"An agent's tools hold the class {item.__name__}. Write {item.__name__}(...).")
             if not isinstance(item, str):
                 found.append(item if isinstance(item, Tool) else Tool(item))
             elif item in builtin.BY_NAME:

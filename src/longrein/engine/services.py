@@ -1,7 +1,8 @@
 """What all the runs of one open runtime share."""
 
 import asyncio
-from collections import defaultdict
+import logging
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Services:
     _client: "Client | None" = None
     _shared: dict[Hashable, Any] = field(default_factory=dict)
     _making: defaultdict[Hashable, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    _logged: deque[str] = field(default_factory=lambda: deque(maxlen=200))
     _stack: AsyncExitStack = field(default_factory=AsyncExitStack)
 
     @property
@@ -73,6 +75,10 @@ class Services:
         if (toolsets := agent.toolsets) and not (run.request.kin and run.request.kin.role == "title"):
             place = Place(conversation, run, workspace, self.journal, self.shared)
             kit.add(await asyncio.gather(*(toolset.open(place) for toolset in toolsets)))
+        for text in map(kit.redact, kit.warnings):  # a program that never looks at them must not lose tools in silence
+            if text not in self._logged:
+                self._logged.append(text)
+                logging.getLogger("longrein.tools").warning("%s", text)
         return kit
 
     async def workspace(self, conversation: str, folder: str, sandbox: Sandbox | None) -> "Workspace":
