@@ -48,7 +48,7 @@ def test_lists_tables_and_bare_links_are_converted():
         ("", "Set the variable SLACK_APP_TOKEN"),
         ('app_token = "MINE"', "must end in _APP_TOKEN"),
         ('app_token = "xapp-1-secret"', "name of an environment variable"),
-        ('app_token = "MY_APP_TOKEN"', r'pip install "\.\[slack\]"'),
+        ('app_token = "MY_APP_TOKEN"', r"pip install 'longrein\[slack\]'"),
     ],
 )
 def test_a_channel_that_cannot_be_served_is_refused_at_the_start(home, monkeypatch, table, message):

@@ -2,10 +2,9 @@
 
 import secrets
 import time
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from itertools import islice
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import ConfigDict
 
@@ -21,7 +20,6 @@ from longrein.journal.jobs import LONGEST_PROMPT, Job, Terms
 from longrein.journal.jobs import Kind as Kind
 from longrein.models.providers import Redactor
 
-T = TypeVar("T")
 SHORTEST_INTERVAL, LONGEST_NAME, MOST_TIMES = 60, 80, 1000
 
 
@@ -83,10 +81,10 @@ class Jobs:
             jobs.add(db, job, self._by, secret)
             return _shown(db, job)
 
-        return await self._write(work) | ({"secret": secret} if secret else {})
+        return await self._engine.write(work) | ({"secret": secret} if secret else {})
 
     async def all(self) -> list[dict[str, Any]]:
-        return await self._read(lambda db: [_shown(db, job) for job in self._visible(db)])
+        return await self._engine.read(lambda db: [_shown(db, job) for job in self._visible(db)])
 
     async def get(self, id: str) -> dict[str, Any]:
         """With its latest firings."""
@@ -95,10 +93,10 @@ class Jobs:
             job = self._find(db, id)
             return _shown(db, job) | {"firings": list(map(_firing, jobs.firings(db, id, jobs.KEPT_FIRINGS)))}
 
-        return await self._read(work)
+        return await self._engine.read(work)
 
     async def next(self, id: str, after: str | None, count: int) -> list[str]:
-        job = await self._read(lambda db: self._find(db, id))
+        job = await self._engine.read(lambda db: self._find(db, id))
         if not 1 <= count <= MOST_TIMES:
             raise ConfigError(f"The count is {count}. Ask for 1 to {MOST_TIMES:,} times.")
         zone = job.terms.timing.timezone if job.terms.timing else "UTC"
@@ -115,13 +113,13 @@ class Jobs:
                 jobs.set_paused(db, job, paused, due, self._by)
             return _shown(db, self._find(db, id))
 
-        return await self._write(work)
+        return await self._engine.write(work)
 
     async def remove(self, id: str) -> None:
-        await self._write(lambda db: jobs.remove(db, self._find(db, id), self._by))
+        await self._engine.write(lambda db: jobs.remove(db, self._find(db, id), self._by))
 
     async def fire(self, id: str, payload: str, delivery: str | None) -> dict[str, str]:
-        return await self._write(lambda db: deliveries.accept(db, self._find(db, id).id, payload, delivery))
+        return await self._engine.write(lambda db: deliveries.accept(db, self._find(db, id).id, payload, delivery))
 
     async def _owner(self, named: str | None) -> str | None:
         if who := self._who:
@@ -161,7 +159,7 @@ class Jobs:
 
     async def _destination(self, text: str) -> Address:
         to, who = destinations.parse(text, self._here.config.file.channels), self._who
-        return await self._read(lambda db: destinations.checked(db, to, who.sees if who else None))
+        return await self._engine.read(lambda db: destinations.checked(db, to, who.sees if who else None))
 
     def _visible(self, db: Connection, id: str | None = None) -> list[Job]:
         equal = {"kind": self._kind, "owner": self._who and self._who.sees, "id": id}
@@ -172,14 +170,6 @@ class Jobs:
         if id.isprintable() and (found := self._visible(db, id)):
             return found[0]
         raise NotFoundError(f'There is no {self._kind} "{shorten(id, 80)}". List the {self._kind}s to find its id.')
-
-    async def _read(self, work: Callable[[Connection], T]) -> T:
-        async with self._engine as engine:
-            return await engine.services.journal.read(work)
-
-    async def _write(self, work: Callable[[Connection], T]) -> T:
-        async with self._engine as engine:
-            return await engine.services.journal.write(work)
 
 
 def _name(text: str) -> str:

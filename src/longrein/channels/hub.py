@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
+from longrein import extras
 from longrein.admission import Arrival
 from longrein.channels.protocol import Channel, Received, reason
 from longrein.channels.sending import SHOWN_HASH, Sender
@@ -62,7 +63,7 @@ def attach(here: Installation) -> None:
         try:
             adapter = importlib.import_module(f"longrein.channels.{name}")
         except ImportError:
-            raise ConfigError(f'channels.{name} needs its extra. In a clone: pip install ".[{name}]"') from None
+            raise ConfigError(extras.needed(f"[channels.{name}]", name)) from None
         make = partial(adapter.Adapter, api_url=table.api_url, **secrets)
         make()  # it may refuse a token's form
         here.duties.append(partial(_serve, here, name, make))
