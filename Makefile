@@ -39,12 +39,17 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 # ARGS=--no-peers is the quick form, and installs no peer.
-bench: $(READY) $(if $(filter --no-peers,$(ARGS)),,$(PEERS_READY))
+bench: $(READY) build/plain/ready $(if $(filter --no-peers,$(ARGS)),,$(PEERS_READY))
 	$(BIN)/python bench/run.py $(ARGS)
 
 # It needs PostgreSQL's initdb and the temporal program.
 bench-fleet: $(READY)
 	$(BIN)/python bench/fleet.py $(ARGS)
+
+build/plain/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable . orjson
+	touch $@
 
 build/peers/%/ready: bench/pins/%.txt
 	$(PYTHON) -m venv --clear $(@D)

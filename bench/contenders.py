@@ -38,7 +38,8 @@ class Contender:
 
     @property
     def python(self) -> Path:
-        return BUILD / "peers" / self.peer / "bin/python" if self.peer else Path(sys.executable)
+        """Longrein and the bare loop share a plain install, since Pydantic looks through every package at its start."""
+        return (BUILD / "peers" / self.peer if self.peer else BUILD / "plain") / "bin/python"
 
     @property
     def name(self) -> str:

@@ -150,8 +150,8 @@ def main() -> None:
     repeats = (5 if peers else 3) if arguments.repeats is None else arguments.repeats
     if repeats < 1:
         parser.error("--repeats must be at least 1.")
-    if not all(peer.python.exists() for peer in peers):
-        parser.error("The peers are not installed. Run `make bench`, or add --no-peers.")
+    if not all(one.python.exists() for one in (LONGREIN, *peers)):
+        parser.error("The contenders are not installed. Run `make bench`.")
 
     measure(repeats, peers)
     theirs = f" (peers: {(repeats + 1) // 2}; runs of 3 steps: 1)" if peers else ""

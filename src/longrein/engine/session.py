@@ -184,7 +184,7 @@ async def holding(services: Services, conversation: str) -> AsyncIterator[Sessio
         return
     try:
         session = Session(services, hold, await journal.records(conversation))
-        with journal.watch(conversation, session._poke, lambda: session.committed.seq):
+        with journal.watch(conversation, session._poke, lambda: max(session.committed.seq, hold.seq)):
             try:
                 yield session
             finally:

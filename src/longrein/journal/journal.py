@@ -39,6 +39,8 @@ class Hold:
     conversation: str
     epoch: int = 0
     released: bool = False
+    seq: int = 0
+    """The last event of its latest commit, from just before that shows to readers."""
 
 
 class Batch(NamedTuple):
@@ -221,6 +223,7 @@ class Journal:
                 db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", blobs.items())
             appending = self._appending(db)
             appending.insert(head.key, conversation, new, before, after, caps)
+            hold.seq = after.seq
             if release and not overtaken:
                 db.execute("UPDATE conversations SET holder = NULL WHERE key = ?", (head.key,))
             return Appended(after, [*unseen, *new], overtaken, room), appending

@@ -191,7 +191,7 @@ def _opens_another(call: DraftCall, provider_id: str, name: str) -> bool:
 
 def _adds_nothing(call: DraftCall, piece: str) -> bool:
     """After complete arguments, some servers send all of them again, or an empty object."""
-    again = _parsed([piece]) if piece.startswith("{") else None
+    again = _parsed([piece]) if call.pieces and piece.startswith("{") else None
     return again is not None and (complete := _parsed(call.pieces)) is not None and again in ({}, complete)
 
 
