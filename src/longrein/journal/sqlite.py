@@ -97,8 +97,8 @@ class Sqlite(Database):
         db = self._connect()
         try:
             version = schema.check(db, self.path)
-            if not version:  # it cannot be switched on later
-                db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            if not version:  # neither can be set later; a commit writes a page of each table that it touches
+                db.executescript("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL")
             _use_wal(db)
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA fullfsync = ON")
