@@ -1,16 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+PLAIN := build/plain
 NODE_READY := tests/node/node_modules/ready
 PEERS_READY := $(patsubst bench/pins/%.txt,build/peers/%/ready,$(wildcard bench/pins/*.txt))
 
-.PHONY: demo test lint format bench bench-fleet bench-server sweep mutants surface format-fixture fuzz-api llama constraints
+.PHONY: demo test lint format bench bench-fleet bench-server sweep mutants surface format-fixture fuzz-api llama constraints python
 
-demo: $(READY)
-	$(BIN)/longrein demo
+demo: $(PLAIN)/ready
+	$(PLAIN)/bin/longrein demo
 
 test: $(READY) $(NODE_READY)
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 
 # Kill a scenario before and after every one of its commits, on both databases.
 sweep: $(READY)
@@ -39,14 +40,15 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 # ARGS=--no-peers is the quick form, and installs no peer.
-bench: $(READY) build/plain/ready $(if $(filter --no-peers,$(ARGS)),,$(PEERS_READY))
+bench: $(READY) $(PLAIN)/ready $(if $(filter --no-peers,$(ARGS)),,$(PEERS_READY))
 	$(BIN)/python bench/run.py $(ARGS)
 
 # It needs PostgreSQL's initdb and the temporal program.
 bench-fleet: $(READY)
 	$(BIN)/python bench/fleet.py $(ARGS)
 
-build/plain/ready: pyproject.toml constraints.txt
+# Longrein with no extra, and what the bare loop needs.
+$(PLAIN)/ready: pyproject.toml constraints.txt | python
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable . orjson
 	touch $@
@@ -72,10 +74,14 @@ llama: $(READY)
 constraints:
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
-$(READY): pyproject.toml constraints.txt
+python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Longrein needs Python 3.11 or later: make PYTHON=python3.12")'
+
+# pip would compile on one core.
+$(READY): pyproject.toml constraints.txt | python
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -qq -j 0 .venv/lib src || true
 	touch $@
 
 # Without npm, the tests that use these programs are skipped.

@@ -28,7 +28,7 @@ class Visitor:
 
     def __init__(self, browser, url, **options):
         self.url, self.errors, self.requests = url, [], []
-        self.context = browser.new_context(**options)
+        self.context = browser.new_context(reduced_motion="reduce", **options)  # without a GPU, spinners are dear
         self.context.set_default_timeout(PATIENCE)
         self.context.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))

@@ -351,7 +351,7 @@ async def test_a_restore_pauses_all_and_drops_deliveries(tmp_path):
     schedules, triggers = (Jobs(Installation(), kind, None) for kind in ("schedule", "trigger"))
     made = [await schedules.add(NewSchedule(prompt="x", every="1s")), await triggers.add(NewTrigger(name="x"))]
     await triggers.fire(made[1]["id"], "payload", None)
-    await triggers._write(partial(mark, id="discord cursor", value="1"))
+    await triggers._engine.write(partial(mark, id="discord cursor", value="1"))
     upkeep.backup(Runtime(), tmp_path / "copy.db")
     _, stilled = await upkeep.restore(Runtime(), tmp_path / "copy.db")
     (schedule,), (trigger,) = await schedules.all(), await triggers.all()

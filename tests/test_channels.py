@@ -16,6 +16,8 @@ from longrein.testing.provider import call
 
 STRANGER = "666"
 
+pytestmark = pytest.mark.xdist_group("channels")  # they share one server
+
 
 @pytest.fixture(scope="module", autouse=True)
 def home(tmp_path_factory):

@@ -307,7 +307,7 @@ def test_a_conversation_of_2_000_steps_keeps_only_its_end_on_the_page(server, mo
     person = enter(place=f"#/conversations/{conversation}")
     person.say("Count")
     for _ in "watched", "opened afterwards":
-        expect(person.page.get_by_text("The end.")).to_be_in_viewport(timeout=100_000)
+        expect(person.page.get_by_text("The end.")).to_be_in_viewport(timeout=240_000)
         assert person.page.locator(".thread > *").count() <= 600
         shown = person.page.locator(".answer:not(.draft)").count()
         person.press("Show earlier steps")

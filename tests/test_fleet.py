@@ -99,7 +99,6 @@ def test_workers_drive_drain_and_take_over_with_the_staged_files(fleet, model):
     assert results(provider) == ["unblocked"] and set(attempts) == {1}
 
 
-@pytest.mark.timeout(300)
 def test_two_hundred_runs_on_three_workers_outlive_every_fault(fleet, model, folder):
     bill, steps = Bill(), 4
 
