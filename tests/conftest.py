@@ -1,6 +1,7 @@
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -15,6 +16,7 @@ from longrein.testing.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would our commands
 
 
 @pytest.fixture(autouse=True)

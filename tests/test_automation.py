@@ -357,7 +357,7 @@ async def test_a_restore_pauses_all_and_drops_deliveries(tmp_path):
     (schedule,), (trigger,) = await schedules.all(), await triggers.all()
     assert (schedule["status"], trigger["status"], trigger["queued"]) == ("paused", "paused", 0)
     assert stilled.jobs == [one["id"] for one in made]
-    assert await triggers._read(partial(bookmark, id="discord cursor")) is None
+    assert await triggers._engine.read(partial(bookmark, id="discord cursor")) is None
 
 
 def test_commands_queue_with_no_server_and_a_webhook_needs_its_signature(cli, server, model, home):

@@ -204,6 +204,22 @@ def test_a_granted_resource_holds_for_the_children_until_it_is_revoked(database,
     assert tool_results(of(provider, "x")[-1]) == ["c"] and run.revoke("h").grants == []
 
 
+def test_a_child_that_needs_approval_does_not_cut_off_its_sibling(model):
+    @tool(approval=True)
+    def deploy() -> str:
+        return "deployed"
+
+    async def build() -> str:
+        await asyncio.sleep(1)
+        return "built"
+
+    script = by_task(go=[together(spawn("x"), spawn("y")), "ok"], x=[call("deploy"), "x"], y=[call("build"), "y"])
+    provider = model(then=script)
+    run = agent_for(provider, tools=[deploy, build, "spawn"]).run_sync("go")
+    assert (run.status, [child.status for child in run.children]) == ("needs_approval", ["needs_approval", "done"])
+    assert run.approve(run.approvals[0].id).output == "ok" and tool_results(of(provider, "y")[-1]) == ["built"]
+
+
 def ping(n: int = 0) -> str:
     return f"pong {n}"
 

@@ -39,12 +39,15 @@ Client.start_workflow = lambda *args, **options: os.kill(os.getpid(), signal.SIG
 main()
 """
 PAST_THE_NAMESPACE_CHECK = """
-import asyncio
+import asyncio, time
 from longrein.cli.main import main
 from longrein.fleet import relay
 
 relay._check_namespace = lambda *args: asyncio.sleep(0)
-main()
+try:
+    main()
+finally:
+    time.sleep(2)  # the SDK hands its lines over in batches
 """
 AGENT_FLAG = "--agent", "payer:agent"
 

@@ -133,7 +133,10 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(cli, model, home):
     big = write("big.txt", "x" * 1_200_000)
     provider = model(write("b.txt", "b"), big, big, "done")
     run, resume = [*LONGREIN, "run", "go", *cli.flags(provider)], [*LONGREIN, "resume", "--json"]
-    failed, _, resumed = on_a_small_disk(cli, home, run, f"mount -o remount,size=32m {home}", resume)
+    failed, grown, resumed = on_a_small_disk(
+        cli, home, run, f"mount -o remount,size=32m --options-source disable tmpfs {home}", resume
+    )
+    assert grown == [0, "", ""]
     assert failed[0] == 1 and "is full" in failed[2] and "longrein resume" in failed[2] and "Traceback" not in failed[2]
     assert [file["path"] for file in json.loads(resumed[1])["changeset"]["files"]] == ["b.txt", "big.txt"]
 

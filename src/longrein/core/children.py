@@ -25,7 +25,10 @@ def next_action(state: State, now: float) -> Action | None:
     child = next((child for child in state.children.values() if child.spawned.call == run.calls[0].id), None)
     if child is None:
         return None
-    return Gather(child) if child.result else wait_for([child], now)
+    if child.result:
+        return Gather(child)
+    calls = {call.id for call in run.calls}  # to rest while a sibling works would let a caller cut that one off
+    return wait_for([one for one in state.live_children if one.spawned.call in calls], now)
 
 
 def unheard(state: State, now: float) -> Action | None:
