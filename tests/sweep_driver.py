@@ -17,7 +17,7 @@ from support import tree
 from longrein import Agent, Context, Limits, Runtime, Sandbox, tool
 from longrein.journal.database import Database
 
-LIMITS = {"solo": "0.4", "team": "0.25"}
+LIMITS = {"solo": "0.4", "team": "0.35"}
 
 
 class Diary:
