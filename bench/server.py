@@ -9,7 +9,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -21,6 +20,7 @@ from typing import Any
 
 import aiohttp
 import copies
+from contenders import scratch
 
 from longrein import Runtime
 from longrein.hosting.administration import Administration
@@ -245,7 +245,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     print(f"On {os.cpu_count()} cores, Python {sys.version.split()[0]}. Times are medians.\n")
     with (
-        tempfile.TemporaryDirectory(dir=HERE) as place,  # not /tmp, where a sync may cost nothing
+        scratch() as place,
         subprocess.Popen([sys.executable, HERE / "server_provider.py"], stdout=subprocess.PIPE) as provider,
     ):
         try:

@@ -122,7 +122,7 @@ def system_prompt(
     if workspace and only_looks:
         parts.append(LOOKING.format(name=workspace.root.name))
     elif workspace:
-        network = "has the network" if workspace.reach.network else "has no network"
+        network = "has the network" if workspace.settings.network else "has no network"
         sandbox = UNCONFINED if workspace.kind == "none" else CONFINED.format(network=network)
         parts.append(WORKSPACE.format(name=workspace.root.name, sandbox=sandbox))
     elif setup.documents:

@@ -28,7 +28,7 @@ class Copy:
     An ignored folder, such as a venv, is one key: it is copied once and then belongs to the commands.
     """
 
-    def __init__(self, root: Path, folder: Path, reach: Reach, *, confined: bool) -> None:
+    def __init__(self, root: Path, folder: Path, reach: Callable[[], Reach], *, confined: bool) -> None:
         self.scratch = folder / "copy" / (root.name or "root")
         self._root, self._folder, self._reach, self._confined = root, folder, reach, confined
         self._relocation = Relocation(root, self.scratch)
@@ -146,7 +146,7 @@ class Copy:
                     shutil.copy2(own / name, self._folder / "git" / name)
 
     async def run(self, command: str, lock: int, seconds: float, on_output: Callable[[str], None]) -> process.Exit:
-        folder, reach = self._folder, self._reach
+        folder, reach = self._folder, self._reach()
         environment = self._relocation.environment(reach.environment)
         # Git must not find a repository in a folder above the copy.
         environment |= {
@@ -200,7 +200,7 @@ class Copy:
                 self._manifest = {}
         self.scratch.mkdir(parents=True, exist_ok=True)
         (self._folder / "tmp").mkdir(exist_ok=True)
-        make_home(self._folder / "home", self._reach.read)
+        make_home(self._folder / "home", self._reach().read)
 
     def _save(self) -> None:
         (self._folder / "manifest.new").write_text(json.dumps(self._manifest))

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -59,8 +60,6 @@ class Workspace:
             raise StorageError(f"Cannot make {self.folder} ({error.strerror}). Fix that and try again.") from None
         self._repository = Repository(root)
         self.private = Private(root, settings.allow, own)
-        git_folders = self._repository.folders[1:] if self._repository.folders and disk.look(root, ".git") else ()
-        self.reach = toolchains.reach(root, settings, own, git_folders)
         self.passed_over: list[str] = []
         """Why each stronger form is not in force."""
         self.kind, self._form = self._choose()
@@ -73,6 +72,13 @@ class Workspace:
             readable_secrets=tuple(map(clean, sorted(tracked))),
         )
 
+    @cached_property
+    def reach(self) -> toolchains.Reach:
+        """Slow to work out, and many runs have no command."""
+        folders = self._repository.folders
+        git_folders = folders[1:] if folders and disk.look(self.root, ".git") else ()
+        return toolchains.reach(self.root, self.settings, self.own, git_folders)
+
     def _choose(self) -> tuple[Kind, Form]:
         mode = self.settings.mode
         if mode in ("auto", "overlay"):
@@ -82,11 +88,11 @@ class Workspace:
             self.passed_over.append(obstacle)
         if mode in ("auto", "landlock"):
             if supervisor.landlock_version() >= supervisor.OLDEST_LANDLOCK:
-                return "landlock", Copy(self.root, self.folder, self.reach, confined=True)
+                return "landlock", Copy(self.root, self.folder, lambda: self.reach, confined=True)
             self.passed_over.append("this system has no Landlock (Linux 6.2 or later)")
         if mode in ("overlay", "landlock"):
             raise ConfigError(f'The sandbox "{mode}" cannot be used: {self.passed_over[0]}. Use --sandbox auto.')
-        return "none", Copy(self.root, self.folder, self.reach, confined=False)
+        return "none", Copy(self.root, self.folder, lambda: self.reach, confined=False)
 
     @property
     def unconfined_unasked(self) -> bool:
