@@ -125,7 +125,8 @@ async def serving(home: Path, tokens: dict[str, str]) -> AsyncIterator[Server]:
         try:
             assert process.stdout
             port = int(process.stdout.readline().rpartition(b":")[2])
-            async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
+            pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)  # the server closes an idle connection after 5 s
+            async with aiohttp.ClientSession(connector=pool) as http:
                 yield Server(process.pid, port, tokens, http)
         finally:
             process.terminate()
