@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -21,6 +21,7 @@ from typing import Any
 import aiohttp
 import copies
 from contenders import scratch
+from tables import table
 
 from longrein import Runtime
 from longrein.hosting.administration import Administration
@@ -132,11 +133,6 @@ async def serving(home: Path, tokens: dict[str, str]) -> AsyncIterator[Server]:
             process.terminate()
 
 
-def table(*rows: Iterable[object]) -> None:
-    head, *body = [[str(cell) for cell in row] for row in rows]
-    print(*(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body)), sep="\n", end="\n\n", flush=True)
-
-
 async def memory(home: Path, url: str, parked: int, streaming: int) -> None:
     kinds = list(islice(cycle(("question", "approval", "wait")), parked))
     todo, reading, most = iter(kinds), 0, 0
@@ -168,7 +164,7 @@ async def memory(home: Path, url: str, parked: int, streaming: int) -> None:
         assert most == streaming == await server.count("done")
         for what in set(kinds):
             assert await server.count(RESTS[what]) == kinds.count(what)
-    table(("The server", "MB", "CPU seconds so far"), *((title, f"{mb:.0f}", f"{cpu:.1f}") for title, mb, cpu in rows))
+    table(("The server", "MB", "CPU seconds so far"), [(title, f"{mb:.0f}", f"{cpu:.1f}") for title, mb, cpu in rows])
 
 
 async def flood(server: Server, stalled: bool) -> tuple[float, float]:
@@ -203,7 +199,7 @@ async def stalling(home: Path, url: str, repeats: int) -> None:
     for index, title in enumerate(("Seconds", "CPU seconds")):
         alone, watched = (median(pair[side][index] for pair in samples) for side in (0, 1))
         rows.append((title, f"{alone:.2f}", f"{watched:.2f}", f"{watched / alone:.2f}"))
-    table((f"A run that streams {FLOOD:,} pieces", "No reader", "A stalled reader", "Ratio"), *rows)
+    table((f"A run that streams {FLOOD:,} pieces", "No reader", "A stalled reader", "Ratio"), rows)
 
 
 async def listing(place: Path, url: str, many: int, repeats: int) -> None:
@@ -230,9 +226,9 @@ async def listing(place: Path, url: str, many: int, repeats: int) -> None:
                     assert response.ok, body
             (quick, slow), items = map(median, times), len(json.loads(body)["items"])
             rows.append(
-                (f"`{path.partition('{')[0]}`", who, items, f"{quick:.1f}", f"{slow:.1f}", f"{slow / quick:.2f}")
+                (f"`{path.partition('{')[0]}`", who, str(items), f"{quick:.1f}", f"{slow:.1f}", f"{slow / quick:.2f}")
             )
-    table(("List", "For", "Items", "ms, 1,000 runs", f"ms, {many:,} runs", "Ratio"), *rows)
+    table(("List", "For", "Items", "ms, 1,000 runs", f"ms, {many:,} runs", "Ratio"), rows)
 
 
 def main() -> None:
@@ -244,7 +240,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5, help="of a long answer; a list is read five times as often")
     given = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    print(f"On {os.cpu_count()} cores, Python {sys.version.split()[0]}. Times are medians.\n")
+    print(f"On {os.cpu_count()} cores, Python {sys.version.split()[0]}. Times are medians.")
     with (
         scratch() as place,
         subprocess.Popen([sys.executable, HERE / "server_provider.py"], stdout=subprocess.PIPE) as provider,

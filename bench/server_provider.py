@@ -7,6 +7,8 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from listening import listen
+
 SCRIPT = re.compile(rb"do=(\w+)(?: n=(\d+))?")
 LENGTH = re.compile(rb"(?i)content-length: *(\d+)")
 CALLS = {
@@ -59,10 +61,4 @@ async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
     writer.close()
 
 
-async def main() -> None:
-    server = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=1024, limit=1 << 20)
-    print(server.sockets[0].getsockname()[1], flush=True)
-    await server.serve_forever()
-
-
-asyncio.run(main())
+asyncio.run(listen(serve))
